@@ -1,0 +1,35 @@
+"""A live card under a stuck notebook cell. Start with `%load_ext jupyter_hangwatch`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from .kernel.settings import HangWatch
+
+__version__ = "0.1.0"
+__all__ = ["HangWatch", "__version__", "load_ipython_extension", "unload_ipython_extension"]
+
+# The watcher and the command line import this package too, so IPython's side is imported only on use.
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    from .kernel.extension import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    from .kernel.extension import unload
+
+    unload(shell)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "HangWatch":
+        from .kernel.settings import HangWatch
+
+        return HangWatch
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""From evidence to a report. Pure: no clock, file, thread or process."""

@@ -1,0 +1,55 @@
+"""The rules. Each looks at a scene and returns the cause that it recognises there, or None.
+
+Among causes of equal confidence, the earlier rule comes first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..report import Cause
+from ..scene import Scene
+from . import children, gpu, gpu_start, io, locks, spins, waits
+
+Rule = Callable[[Scene], Cause | None]
+
+RULES: tuple[Rule, ...] = (
+    gpu.driver_fault,
+    gpu_start.ptx_jit,
+    gpu_start.address_space_limit,
+    gpu.out_of_memory,
+    spins.preloaded_library,
+    gpu_start.gpu_init,
+    gpu_start.gpu_init_after_fork,
+    waits.missing_rank,
+    waits.collective,
+    gpu.idle_wait,
+    io.full_pipe,
+    children.child_wants_input,
+    children.fork_after_threads,
+    children.lost_worker,
+    children.stuck_worker,
+    io.file_lock,
+    locks.mutex_cycle,
+    locks.event_loop_self_wait,
+    locks.executor_self_wait,
+    locks.relock,
+    locks.threads_deadlocked,
+    spins.regex_backtracking,
+    spins.timing_loop,
+    spins.compiling,
+    spins.endless_iterator,
+    spins.endless_dataset,
+    waits.starved,
+    io.silent_peer,
+    io.blocked_io,
+)
+
+# These describe a shape rather than a reason, so they speak only when no rule above does.
+FALLBACK_RULES: tuple[Rule, ...] = (
+    waits.abandoned_await,
+    waits.abandoned_wait,
+    spins.polling_loop,
+    spins.python_loop,
+    spins.native_loop,
+)

@@ -1,0 +1,165 @@
+"""What the user's source says about the line that a frame is on."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import warnings
+from collections.abc import Collection, Iterator
+
+Loop = ast.While | ast.For | ast.AsyncFor | ast.comprehension
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_AS_LONG_AS_FIRST_ARGUMENT = {"enumerate", "zip", "reversed", "tqdm", "track"}
+_FINITE = {"range", "trange", "arange", "linspace", "sorted", "list", "tuple", "set", "listdir", "glob", "split"}
+_FINITE |= {"items", "keys", "values", "iterrows", "itertuples", "readlines", "splitlines"}
+_LONGEST_RANGE = 10**11  # Beyond this, a Python loop takes longer than anyone waits.
+
+
+@functools.lru_cache(maxsize=32)
+def parse(code: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+@functools.lru_cache(maxsize=512)
+def around(code: str, line: int) -> tuple[ast.AST, ...]:
+    """The nodes that span a line, within the function that it belongs to, outermost first."""
+    found: list[ast.AST] = []
+    pending: list[ast.AST] = [parse(code)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, _FUNCTIONS) and line >= node.body[0].lineno:
+            found.clear()
+        found.append(node)
+        pending.extend(child for child in ast.iter_child_nodes(node) if _spans(child, line))
+    return tuple(found)
+
+
+def _spans(node: ast.AST, line: int) -> bool:
+    return bool(getattr(node, "lineno", line) <= line <= getattr(node, "end_lineno", line))
+
+
+def callee(call: ast.Call) -> str:
+    """The last part of the name that is called: "match" for `re.match(...)`."""
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def calls(code: str, line: int) -> list[ast.Call]:
+    return [node for node in around(code, line) if isinstance(node, ast.Call)]
+
+
+def loops(code: str, line: int) -> list[Loop]:
+    return [node for node in around(code, line) if isinstance(node, Loop)]
+
+
+def iterated_names(loop: Loop) -> set[str]:
+    if isinstance(loop, ast.While):
+        return set()
+    return {node.id for node in ast.walk(loop.iter) if isinstance(node, ast.Name)}
+
+
+def is_bounded(loop: Loop, sized: Collection[str]) -> bool:
+    """Whether it goes once through a finite collection. A loop with a way out may be a retry, so it does not count."""
+    if isinstance(loop, ast.While) or any(isinstance(node, (ast.Break, ast.Return)) for node in ast.walk(loop)):
+        return False
+    return _is_finite(loop.iter, sized)
+
+
+def _is_finite(node: ast.expr, sized: Collection[str]) -> bool:
+    if isinstance(node, ast.Call):
+        if callee(node) in _AS_LONG_AS_FIRST_ARGUMENT:
+            return bool(node.args) and _is_finite(node.args[0], sized)
+        return callee(node) in _FINITE and not any(_is_huge(argument) for argument in node.args)
+    if isinstance(node, ast.Name):
+        return node.id in sized
+    return isinstance(node, (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Constant, ast.ListComp))
+
+
+def _is_huge(node: ast.expr) -> bool:
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return number > _LONGEST_RANGE
+        case ast.BinOp(ast.Constant(value=int() as base), ast.Pow(), ast.Constant(value=int() as power)):
+            return bool(base ** min(power, 64) > _LONGEST_RANGE) if power > 0 else False
+        case ast.Call(args=[argument]):
+            return _is_huge(argument)
+        case ast.Attribute(attr="maxsize"):
+            return True
+    return False
+
+
+def endless_iterator(node: ast.AST, code: str) -> str | None:
+    """The text of an iterator with no end that `node` uses, directly or through a name that `code` assigns."""
+    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    assigned = [
+        statement.value
+        for statement in ast.walk(parse(code))
+        if isinstance(statement, ast.Assign) and any(getattr(target, "id", "") in names for target in statement.targets)
+    ]
+    found = (call for root in [node, *assigned] for call in _endless_calls(root))
+    return next((ast.unparse(call) for call in found), None)
+
+
+def _endless_calls(node: ast.AST) -> Iterator[ast.Call]:
+    if isinstance(node, ast.Call):
+        name, count = callee(node), len(node.args) + len(node.keywords)
+        if name in ("islice", "zip", "take"):
+            return
+        owner = getattr(node.func, "value", None)
+        from_itertools = owner is None or getattr(owner, "id", "") in ("itertools", "it")
+        if from_itertools and (name in ("count", "cycle") or (name, count) in (("repeat", 1), ("iter", 2))):
+            yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _endless_calls(child)
+
+
+def swallowing_handler(code: str, line: int) -> ast.ExceptHandler | None:
+    """An `except` around this line that catches KeyboardInterrupt and carries on."""
+    for node in around(code, line):
+        if isinstance(node, ast.Try):
+            handler = next((handler for handler in node.handlers if _catches_interrupt(handler)), None)
+            if handler and not isinstance(handler.body[-1], (ast.Raise, ast.Break, ast.Return)):
+                return handler
+    return None
+
+
+def _catches_interrupt(handler: ast.ExceptHandler) -> bool:
+    if handler.type is None:
+        return True
+    return any(getattr(node, "id", "") in ("BaseException", "KeyboardInterrupt") for node in ast.walk(handler.type))
+
+
+def lock_wanted(code: str, line: int) -> str | None:
+    """The expression that this line enters with `with`, or calls `acquire` on."""
+    for node in reversed(around(code, line)):
+        if (lock := _acquired(node)) is not None:
+            return lock
+        if isinstance(node, ast.With) and node.lineno == line:
+            return ast.unparse(node.items[-1].context_expr)
+    return None
+
+
+def locks_held(code: str, line: int) -> set[str]:
+    """What this function has entered with `with`, or acquired and not released, on its way to this line."""
+    nodes = around(code, line)
+    held = set()
+    for node in nodes:
+        if isinstance(node, ast.With):
+            items = node.items if node.lineno < line else node.items[:-1]
+            held |= {ast.unparse(item.context_expr) for item in items if not isinstance(item.context_expr, ast.Call)}
+        body = getattr(node, "body", None)
+        for statement in body if isinstance(body, list) else []:
+            if isinstance(statement, ast.Expr) and statement.lineno < line:
+                held |= {_acquired(statement.value) or ""}
+                held -= {_acquired(statement.value, "release") or ""}
+    return held - {""}
+
+
+def _acquired(node: ast.AST, method: str = "acquire") -> str | None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == method:
+        return ast.unparse(node.func.value)
+    return None

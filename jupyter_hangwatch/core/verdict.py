@@ -1,0 +1,69 @@
+"""The verdict on a run: its state, and the report that explains it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from . import describe, progress, stacks
+from .causes import FALLBACK_RULES, RULES, Rule
+from .evidence import Evidence
+from .report import Cause, Confidence, Report, State
+from .scene import Scene
+
+_MOST_CAUSES = 3
+
+
+def judge(evidence: Evidence) -> Report:
+    scene, run = Scene(evidence), evidence.run
+    state, causes = _state_and_causes(scene)
+    time = run.started + scene.now
+    if state not in (State.QUIET, State.STALLED):
+        return Report(state, run.execution_count, time=time, elapsed=scene.now)
+    line, where = describe.where(scene)
+    silence = _silence(scene, causes[0]) if causes else progress.silent_for(evidence)
+    return Report(
+        state,
+        run.execution_count,
+        headline=describe.headline(scene, state, causes, silence),
+        time=time,
+        elapsed=scene.now,
+        line=line,
+        where=where,
+        causes=causes,
+        facts=() if causes else describe.facts(scene),
+        missing=tuple(dict.fromkeys(evidence.unavailable.values())),
+        timeline=evidence.timeline,
+        gpu_note=describe.gpu_note(scene),
+        stacks=stacks.shown(scene, causes),
+        interrupt_obstacle=describe.interrupt_obstacle(scene),
+    )
+
+
+def _state_and_causes(scene: Scene) -> tuple[State, tuple[Cause, ...]]:
+    evidence, run = scene.evidence, scene.evidence.run
+    if progress.is_waiting(scene):
+        return State.WAITING, ()
+    if scene.now < min(run.patience, run.quiet_after):
+        return State.WORKING, ()
+    causes = _due(scene, RULES) or _due(scene, FALLBACK_RULES)
+    faults = {cause.id for cause in causes if cause.stalled}
+    if faults - set(evidence.dismissed or ()):
+        return State.STALLED, causes
+    quiet = progress.silent_for(evidence) >= run.quiet_after
+    if evidence.dismissed is None and (quiet or any(_silence(scene, cause) >= run.quiet_after for cause in causes)):
+        return State.QUIET, causes
+    return State.WORKING, ()
+
+
+def _due(scene: Scene, rules: Iterable[Rule]) -> tuple[Cause, ...]:
+    """The causes whose silence has lasted long enough, most probable first; rule order breaks ties."""
+    run = scene.evidence.run
+    found = [cause for rule in rules if (cause := rule(scene))]
+    due = [cause for cause in found if _silence(scene, cause) >= (run.patience if cause.stalled else run.quiet_after)]
+    due.sort(key=lambda cause: (not cause.stalled, list(Confidence).index(cause.confidence)))
+    first_of_each = {cause.id: cause for cause in reversed(due)}
+    return tuple(cause for cause in due if first_of_each[cause.id] is cause)[:_MOST_CAUSES]
+
+
+def _silence(scene: Scene, cause: Cause) -> float:
+    return progress.silent_for(scene.evidence, cause.despite, cause.since)

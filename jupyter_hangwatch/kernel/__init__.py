@@ -1,0 +1,1 @@
+"""What runs inside the kernel. It stays light: no widgets, no probes."""

@@ -1,0 +1,28 @@
+"""The doctor's child that tries the relay on a kernel of the installed ipykernel."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+
+from ..protocol import pack
+from . import permanent, relay
+
+
+def main() -> None:
+    from ipykernel.kernelapp import IPKernelApp
+
+    doctor, folder, found = os.dup(1), permanent.folder(), None
+    os.dup2(2, 1)
+    os.environ["IPYTHONDIR"] = folder
+    try:
+        app = IPKernelApp.instance(transport="ipc", ip=f"{folder}/kernel", connection_file=f"{folder}/kernel.json")
+        app.initialize([])
+        with contextlib.suppress(relay.RelayError):
+            relay.install(folder)
+        found = relay.state()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.write(doctor, pack("relay", state=found))
+        os._exit(0)

@@ -1,0 +1,64 @@
+"""Small readers for /proc."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    permissions: str
+    path: str
+
+
+def read(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall().decode(errors="replace")
+
+
+def read_or_empty(path: str) -> str:
+    try:
+        return read(path)
+    except OSError:
+        return ""
+
+
+def table(path: str) -> dict[str, str]:
+    """A file of "name: value" lines; empty if it cannot be read."""
+    pairs = (line.partition(":") for line in read_or_empty(path).splitlines())
+    return {name: value.strip() for name, _, value in pairs}
+
+
+def stat(folder: str) -> list[str]:
+    """The fields of `stat`, indexed from 1 as in proc(5)."""
+    head, _, tail = read(f"{folder}/stat").rpartition(")")
+    pid, _, name = head.partition(" (")
+    return ["", pid, name, *tail.split()]
+
+
+def seconds(ticks: str) -> float:
+    return int(ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def command(pid: int) -> str:
+    return read_or_empty(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
+
+
+def peek(pid: int, address: int, size: int) -> bytes:
+    """Some of another process's memory; empty if it cannot be read."""
+    try:
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, address)
+    except (OSError, OverflowError):
+        return b""
+
+
+def mappings(pid: int) -> list[Mapping]:
+    found = []
+    for line in read(f"/proc/{pid}/maps").splitlines():
+        span, permissions, _, _, _, *path = line.split(maxsplit=5)
+        start, end = (int(address, 16) for address in span.split("-"))
+        found.append(Mapping(start, end, permissions, path[0] if path else ""))
+    return found

@@ -1,0 +1,88 @@
+"""Stacks from py-spy."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from ..core.evidence import Frame, Stack, Unavailable
+
+ABSENT = Unavailable(
+    "There are no native stacks, because py-spy is not installed.",
+    "Run `%pip install py-spy`.",
+)
+DENIED = Unavailable(
+    "There are no native stacks, because py-spy may not inspect this kernel (ptrace is denied).",
+    "Start a container with `--cap-add SYS_PTRACE`; on a host, run `sudo sysctl kernel.yama.ptrace_scope=1`.",
+)
+_PYTHON_SECONDS, _NATIVE_SECONDS = 3.0, 10.0
+
+
+def find_program() -> str | None:
+    """Beside this Python first: a kernel's environment is often not on PATH."""
+    folders = [os.path.dirname(sys.executable), sysconfig.get_path("scripts")]
+    folders += [os.environ.get("PATH", ""), sysconfig.get_path("scripts", "posix_user")]
+    return shutil.which("py-spy", path=os.pathsep.join(folders))
+
+
+class PySpy:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: subprocess.Popen[bytes] | None = None
+
+    def dump(self, pid: int, tids: Mapping[int, int], native: bool = False) -> tuple[Stack, ...] | Unavailable:
+        """Only a native dump pauses the process. `tids` maps Python's thread identifiers to the system's."""
+        if not (program := find_program()):
+            return ABSENT
+        command = [program, "dump", "--json", "--pid", str(pid), "--native" if native else "--nonblocking"]
+        try:
+            with self._lock:
+                pipe = subprocess.PIPE
+                process = self._running = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+        except OSError as error:
+            return Unavailable(f"py-spy could not be started: {error.strerror}.", ABSENT.remedy)
+        try:
+            output, errors = process.communicate(timeout=_NATIVE_SECONDS if native else _PYTHON_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.cancel()
+            return Unavailable("py-spy did not answer in time.")
+        if process.returncode:
+            message = errors.decode(errors="replace").strip()
+            if re.search("permission denied|not permitted", message, re.IGNORECASE):
+                return DENIED
+            return Unavailable(f"py-spy failed: {message.partition(chr(10))[0][:120] or 'it was stopped'}")
+        try:
+            return tuple(_stack(thread, tids, pid) for thread in json.loads(output))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return Unavailable("py-spy's answer could not be read.")
+
+    def cancel(self) -> None:
+        """End the dump in progress. The system lets the target go on when its tracer dies."""
+        with self._lock:
+            if self._running and self._running.poll() is None:
+                self._running.kill()
+                try:
+                    self._running.wait(0.5)
+                except subprocess.TimeoutExpired:
+                    return
+
+
+def _stack(thread: dict[str, Any], tids: Mapping[int, int], pid: int) -> Stack:
+    name = thread.get("thread_name") or ""
+    # Before Python 3.11, py-spy learns the system's id only by pausing.
+    tid = tids.get(thread["thread_id"]) or thread.get("os_thread_id") or (pid if name == "MainThread" else 0)
+    frames = tuple(
+        Frame(str(frame["name"]), library=str(frame["module"]))
+        if frame.get("module")
+        else Frame(str(frame["name"]), str(frame["filename"]), int(frame["line"]))
+        for frame in thread["frames"]
+    )
+    return Stack(int(tid), str(name), frames, bool(thread["owns_gil"]))

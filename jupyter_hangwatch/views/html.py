@@ -1,0 +1,122 @@
+"""The parts of a card as HTML. Every text from the kernel is escaped here."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable
+from html import escape
+from importlib import resources
+
+from ..core.report import Cause, Report, Row, ShownStack, State
+from ..core.words import CODE_SPAN
+from . import text
+from .charts import sparkline
+
+# Without these, MathJax would take the text between two dollar signs for a formula.
+NO_MATH = "tex2jax_ignore mathjax_ignore"
+NOTHING = '<span class="hw-nothing"></span>'
+
+
+@functools.cache
+def style() -> str:
+    css = (resources.files(__package__) / "card.css").read_text()
+    return f"<style>{' '.join(re.sub(r'/[*].*?[*]/', '', css).split())}</style>"
+
+
+def prose(sentence: str) -> str:
+    return CODE_SPAN.sub(r"<code>\2</code>", escape(sentence))
+
+
+def headline(report: Report) -> str:
+    # A quiet line is all that shows, so it names the line too.
+    place = f" · {escape(report.where[0].label)}" if report.state is State.QUIET and report.where else ""
+    return (
+        f'<span class="hw-headline">{escape(report.headline)}{place}</span>'
+        f'<span class="hw-time">{escape(text.as_of(report))}</span>'
+    )
+
+
+def findings(report: Report) -> str:
+    places = (f'<div class="hw-place">{escape(p.label)}: <code>{escape(p.text)}</code></div>' for p in report.where)
+    facts = f'<div class="hw-cause"><b>{text.NO_MATCH}</b><div>{prose(" ".join(report.facts))}</div></div>'
+    return "".join([*places, *map(_cause, report.causes), facts if report.facts else ""])
+
+
+def _cause(cause: Cause) -> str:
+    seen = " ".join(map(prose, (*cause.seen, cause.outlook.value)))
+    steps = "".join(f"<li>{prose(step)}</li>" for step in cause.fix)
+    title = f'<b>{prose(cause.title)}</b><span class="hw-tag">{cause.confidence.value}</span>'
+    return f'<div class="hw-cause">{title}<div>{seen}</div><ul>{steps}</ul></div>'
+
+
+def notice(sentence: str) -> str:
+    return f'<div class="hw-notice" role="status">{prose(sentence)}</div>' if sentence else ""
+
+
+def charts(report: Report) -> str:
+    cpu, gpu = map(escape, text.chart_captions(report))
+    parts = [sparkline([(p.at, p.cpu) for p in report.timeline], report.elapsed, cpu) + f"<span>{cpu}</span>"]
+    used = [(point.at, point.gpu) for point in report.timeline]
+    has_chart = any(value is not None for _, value in used)
+    parts.append((sparkline(used, report.elapsed, gpu) if has_chart else "") + f"<span>{gpu}</span>")
+    return '<div class="hw-charts">' + "".join(f'<div class="hw-chart">{part}</div>' for part in parts) + "</div>"
+
+
+def missing(report: Report) -> str:
+    return "".join(f'<div class="hw-muted">{prose(f"{m.reason} {m.remedy}")}</div>' for m in report.missing)
+
+
+def stacks(report: Report, folded: bool) -> str:
+    return "".join(_stack(stack) for stack in report.stacks if stack.folded == folded)
+
+
+def _stack(stack: ShownStack) -> str:
+    title = f'{escape(stack.title)}<span class="hw-muted">: {escape(stack.status)}</span>'
+    return f'<div class="hw-stack"><div>{title}</div>{_rows(stack.rows)}</div>'
+
+
+def _rows(rows: Iterable[Row]) -> str:
+    def one(row: Row) -> str:
+        details = "".join(f"<span>{escape(part)}</span>" for part in (row.place, row.text) if part)
+        return f'<div class="hw-row hw-{row.kind}">{escape(row.name)}{details}</div>'
+
+    return "".join(map(one, rows))
+
+
+def fold(summary: str, content: str = "", attributes: str = "") -> str:
+    return f"<details {attributes}><summary>{summary}</summary>{content}</details>"
+
+
+# The card for where no widget is shown. It is three outputs, because an update replaces a whole output: what ticks,
+# the buttons, and what the user may have unfolded.
+
+
+def plain_top(report: Report, sentence: str, card: str) -> str:
+    body = findings(report) + notice(sentence) if report.state is State.STALLED else ""
+    return f'<div class="hw hw-top hw-{report.state.value} {card} {NO_MATH}">{headline(report)}{body}</div>'
+
+
+def plain_buttons() -> str:
+    return (
+        '<div class="hw hw-plain-buttons"><div class="hw-buttons">'
+        '<button class="mod-primary" data-commandlinker-command="notebook:interrupt-kernel">Interrupt</button>'
+        '<button data-commandlinker-command="notebook:restart-kernel">Restart kernel…</button></div></div>'
+    )
+
+
+def plain_bottom(report: Report, card: str) -> str:
+    body = charts(report) + missing(report)
+    body += fold("Stacks", f'<div class="hw-stacks">{stacks(report, False)}</div>', "open")
+    body += fold("Other threads", f'<div class="hw-stacks">{stacks(report, True)}</div>')
+    if report.state is State.QUIET:
+        body = fold("Details", findings(report) + body)
+    return f'{style()}<div class="hw hw-{report.state.value} {card} {NO_MATH}">{body}</div>'
+
+
+def last_line(sentence: str) -> str:
+    return (
+        "<style>.jp-OutputArea-child:has(.hw-nothing){display:none}</style>"
+        f'<div class="hw-ended {NO_MATH}" style="color:var(--jp-ui-font-color2,gray);font-size:13px">'
+        f"{escape(sentence)}</div>"
+    )

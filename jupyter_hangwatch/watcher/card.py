@@ -1,0 +1,113 @@
+"""Putting a report in front of the user, keeping it current, and taking it down."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..core.report import Report
+from ..views import html, text
+from .frontend import Frontend
+
+if TYPE_CHECKING:
+    from ..views.widgets import CardWidget
+
+
+class Card(Protocol):
+    def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
+        """`settled` is false while native stacks are about to follow."""
+
+    def end(self, report: Report) -> None:
+        """Become one line. A later `show` brings the card back."""
+
+
+class TextCard:
+    """For a terminal, or for the server's log where a kernel has no relay."""
+
+    def __init__(self) -> None:
+        self._printed: object = None
+
+    def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
+        gist = (report.state, [cause.id for cause in report.causes])
+        if settled and gist != self._printed:
+            self._printed = gist
+            print(f"\nhangwatch: {text.render(report, folded=False)}\n", file=sys.stderr, flush=True)
+
+    def end(self, report: Report) -> None:
+        if self._printed:
+            self._printed = None
+            print(f"\nhangwatch: {report.headline}", file=sys.stderr, flush=True)
+
+
+class NotebookCard:
+    """Three outputs: the report, which ticks; the widget or the plain buttons, never replaced; and the plain rest."""
+
+    def __init__(self, frontend: Frontend, on_click: Callable[[str], None]) -> None:
+        self._frontend, self._on_click = frontend, on_click
+        self._widget: CardWidget | None = None
+        self._id = ""
+        self._displayed: set[str] = set()
+        self._is_up = False
+        self._bottom: object = None
+        self._clears = self._additions = -1
+
+    def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
+        output = self._frontend.output
+        # Start again at the bottom of the cell if our outputs were cleared, or have been left behind.
+        if output.clears != self._clears or (not self._is_up and output.additions != self._additions):
+            self._id, self._displayed, self._is_up = f"hw-{uuid.uuid4().hex[:12]}", set(), False
+            self._clears = output.clears
+        if not self._is_up:
+            self._new_widget()
+        if self._widget:
+            self._widget.update(report, notice, buttons)
+        top = {"text/html": html.plain_top(report, notice, self._id), "text/plain": text.render(report, notice)}
+        self._display("report", top, {"hangwatch": report.summary()})
+        if not self._is_up:
+            self._display(
+                "buttons", {"text/html": html.plain_buttons(), **(self._widget.bundle if self._widget else {})}
+            )
+        # Replacing this output folds what the user has opened in it, so only real news does.
+        has_native = any(row.kind == "native" for stack in report.stacks for row in stack.rows)
+        news = (report.state, [cause.id for cause in report.causes], has_native)
+        if not self._is_up or news != self._bottom:
+            self._display("rest", {"text/html": html.plain_bottom(report, self._id)})
+        self._is_up, self._bottom = True, news
+
+    def end(self, report: Report) -> None:
+        if not self._is_up:
+            return
+        self._is_up, self._additions = False, self._frontend.output.additions
+        for part in ("buttons", "rest"):
+            self._display(part, {"text/html": html.NOTHING})
+        line = {"text/html": html.last_line(report.headline), "text/plain": report.headline}
+        self._display("report", line, {"hangwatch": report.summary()})
+        self._close_widget()
+        self._frontend.take_clicks(False)
+
+    def _new_widget(self) -> None:
+        self._close_widget()
+        if not self._frontend.sees_clicks:
+            return
+        try:
+            from ..views.widgets import CardWidget
+            from . import comms
+        except ImportError:  # The plain card serves.
+            return
+        comms.connect(self._frontend)
+        self._frontend.take_clicks(True)
+        self._widget = CardWidget(self._id, self._on_click)
+
+    def _close_widget(self) -> None:
+        if self._widget:
+            self._widget.close()
+            self._widget = None
+
+    def _display(self, part: str, data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
+        kind = "update_display_data" if part in self._displayed else "display_data"
+        self._displayed.add(part)
+        transient = {"display_id": f"{self._id}-{part}"}
+        content = {"data": {"text/plain": "", **data}, "metadata": metadata or {}, "transient": transient}
+        self._frontend.publish(kind, content, metadata=metadata)

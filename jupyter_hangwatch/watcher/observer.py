@@ -1,0 +1,233 @@
+"""The thread that follows one run: it probes, adds to the evidence, and judges, so that the loop stays free."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ..core import plan, progress, record
+from ..core.causes.gpu_start import JIT_LIBRARIES
+from ..core.evidence import Evidence, Inside, Look, Run, Unavailable
+from ..core.frames import find
+from ..core.report import Report, State
+from ..core.scene import Scene
+from ..core.verdict import judge
+from ..probes import builds, context, memory, process, sockets
+from ..probes.deadline import Deadline
+from ..probes.gpu import GpuProbe
+from ..protocol import clock
+from .frontend import Frontend
+from .kernel import Kernel
+from .stacks import StackReader
+
+T = TypeVar("T")
+_PAUSE_BUDGET = 0.02  # The share of time that native dumps may take.
+_LOOKS_BUSY = f"{JIT_LIBRARIES}|libnccl"  # Libraries whose stalls look like progress.
+_SUBJECTS = {
+    "process": "the kernel's counters",
+    "threads": "the kernel's threads",
+    "children": "the kernel's children",
+    "sockets": "network counters",
+    "memory": "the kernel's memory, so a long computation looks like a spin",
+    "context": "the kernel's libraries and limits",
+}
+
+
+@dataclass(frozen=True)
+class Update:
+    evidence: Evidence
+    report: Report
+    settled: bool = True
+
+
+@dataclass
+class Shared:
+    """What outlasts a run."""
+
+    kernel: Kernel
+    frontend: Frontend | None
+    gpu: GpuProbe
+    stale_traces: set[int]
+
+
+class Observer:
+    def __init__(self, shared: Shared, number: int, run: Run, origin: float, post: Callable[[Update], None]) -> None:
+        self._shared, self._origin, self._post = shared, origin, post
+        self._evidence = Evidence(run, inside=Inside(shared.kernel.threads))
+        self._report = Report(State.WORKING)
+        self._stacks = StackReader(shared.kernel, number, origin)
+        self._pages = memory.ChangedPages(run.pid)
+        self._deadlines = {name: Deadline(subject) for name, subject in _SUBJECTS.items()}
+        self._changes: list[Callable[[Evidence], Evidence]] = []
+        self._last: dict[str, float] = {}
+        self._paused = 0.0
+        self._next_native = self._no_pause_until = 0.0
+        self._native_tries = 0
+        self._traces: set[int] = set()
+        self._stopped = threading.Event()
+        threading.Thread(target=self._follow, name="observer", daemon=True).start()
+
+    def change(self, edit: Callable[[Evidence], Evidence]) -> None:
+        self._changes.append(edit)
+
+    def hands_off(self) -> None:
+        """Before a signal: a dump could swallow it, or delay it."""
+        self._no_pause_until = clock() + 3
+        self._stacks.spy.cancel()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self.hands_off()
+
+    def _follow(self) -> None:
+        late, has_failed = 0.0, False
+        while not self._stopped.is_set():
+            started = clock()
+            try:
+                self._step(late)
+            except Exception:
+                if not has_failed and not self._stopped.is_set():
+                    traceback.print_exc()
+                has_failed = True
+            tick = plan.tick(self._evidence)
+            due = max(started + tick, clock() + tick / 2)
+            self._stopped.wait(due - clock())
+            late = clock() - due
+
+    def _step(self, late: float) -> None:
+        while self._changes:
+            self._evidence = self._changes.pop(0)(self._evidence)
+        if not self._sample(late):
+            return
+        if self._is_due("context", 2.0 if progress.silent_for(self._evidence) < 1 else 1.0):
+            self._read_context()
+        if self._evidence.context.gpu_libraries and "gpu" not in self._evidence.unavailable:
+            self._read_gpu()
+        interval = plan.look_interval(self._evidence, self._report)
+        if interval is not None and self._is_due("look", interval):
+            self._look()
+            self._read_stacks()
+        self._evidence = record.note_waiting(self._evidence)
+        self._judge()
+        if self._wants_native():
+            self._post(Update(self._evidence, self._report, settled=False))
+            self._read_native()
+            self._judge()
+        self._post(Update(self._evidence, self._report))
+
+    def _judge(self) -> None:
+        before, self._report = self._report, judge(self._evidence)
+        if before.state is State.QUIET and not self._report.visible:
+            # This cell has shown that such a silence is normal for it.
+            run = self._evidence.run
+            self._evidence = replace(self._evidence, run=replace(run, quiet_after=2 * run.quiet_after))
+
+    def _is_due(self, name: str, interval: float) -> bool:
+        now = self._evidence.now
+        if due := name not in self._last or now - self._last[name] >= interval - 0.05:
+            self._last[name] = now
+        return due
+
+    def _probe(self, name: str, read: Callable[[], T]) -> T | None:
+        result = self._deadlines[name].run(read)
+        self._evidence = record.set_unavailable(
+            self._evidence, name, result if isinstance(result, Unavailable) else None
+        )
+        return None if isinstance(result, Unavailable) else result
+
+    def _disturbance(self) -> float:
+        return round(self._paused + self._stacks.signals / 1000, 3)
+
+    def _sample(self, late: float) -> bool:
+        frontend, pid = self._shared.frontend, self._evidence.run.pid
+        output, stderr = frontend.take_output() if frontend else ((), "")
+        sample = self._probe("process", lambda: process.sample(pid, round(clock() - self._origin, 3)))
+        if sample:
+            sample = replace(sample, output=output, late=round(late, 2), paused=self._disturbance())
+            self._evidence = record.add_sample(
+                replace(self._stacks.with_silence(self._evidence), stderr=stderr), sample
+            )
+        return sample is not None
+
+    def _read_context(self) -> None:
+        kernel, lock_file = self._shared.kernel, self._evidence.inside.lock_file
+        if found := self._probe("context", lambda: context.read(kernel.pid, kernel.environ_address, lock_file)):
+            self._evidence = replace(self._evidence, context=replace(found, builds=self._evidence.context.builds))
+
+    def _read_gpu(self) -> None:
+        pid = self._evidence.run.pid
+        if self._stopped.is_set() or not self._is_due("gpu", 2 * plan.tick(self._evidence)):
+            return
+        reading = self._shared.gpu.poll(self._evidence.now, [pid, *process.descendants(pid)])
+        if isinstance(reading, Unavailable):
+            self._evidence = record.set_unavailable(replace(self._evidence, gpu=()), "gpu", reading)
+            self._shared.gpu.stop()
+        elif reading:
+            self._evidence = record.add_gpu(self._evidence, reading)
+
+    def _look(self) -> None:
+        pid, at = self._evidence.run.pid, self._evidence.now
+        if not (kernel := self._probe("threads", lambda: process.process(pid, self._origin))):
+            return
+        children = self._probe("children", lambda: process.children(pid, self._origin)) or ()
+        ports = self._shared.kernel.ports
+        connections = self._probe("sockets", lambda: sockets.connections((kernel, *children), ports)) or ()
+        changed = self._probe("memory", self._pages.count)
+        look = Look(at, kernel, children, connections, changed, self._disturbance())
+        self._evidence = record.add_look(self._evidence, look)
+
+    def _read_stacks(self) -> None:
+        if self._is_due("stacks", plan.dump_interval(self._evidence)):
+            self._evidence, from_sidecar = self._stacks.ask_sidecar(self._evidence)
+            self._probe("memory", self._pages.forgive)  # The sidecar's answer stirs some dozens of pages.
+            self._evidence = self._stacks.python(self._evidence, from_sidecar)
+            if self._stacks.has_py_spy and plan.wants_child_stacks(self._evidence):
+                self._evidence = self._stacks.children(self._evidence)
+
+    def _wants_native(self) -> bool:
+        scene = Scene(self._evidence)
+        if self._evidence.native and not scene.native:  # The cell has moved on.
+            self._evidence, self._native_tries = replace(self._evidence, native=None, compiler_threads=()), 0
+            self._next_native = self._paused / _PAUSE_BUDGET
+        if not self._stacks.has_py_spy or scene.now < self._next_native or clock() < self._no_pause_until:
+            return False
+        return plan.may_pause(scene, self._report, functools.partial(self._has_fresh_traces, scene))
+
+    def _has_fresh_traces(self, scene: Scene) -> bool:
+        if not scene.context.gpu_libraries or not self._is_due("traces", 2.0):
+            return False
+        busy = [thread.tid for thread in scene.busy_others]
+        traces = self._probe("context", lambda: memory.traces_on_stacks(scene.pid, _LOOKS_BUSY, busy))
+        self._traces = {word for words in (traces or {}).values() for word in words}
+        return bool(self._traces - self._shared.stale_traces)
+
+    def _read_native(self) -> None:
+        started, had = clock(), self._evidence.native
+        self._evidence = self._stacks.native(self._evidence)
+        took = clock() - started
+        self._paused += took
+        self._native_tries += 1
+        failed = self._evidence.native is had
+        soon = failed and not had and self._native_tries < 4
+        wait = 0.5 if soon else max(took / _PAUSE_BUDGET, min(300, 4 * 2**self._native_tries))
+        self._next_native = clock() - self._origin + wait
+        if not failed and self._evidence.context.gpu_libraries:
+            self._after_gpu_dump()
+
+    def _after_gpu_dump(self) -> None:
+        scene = Scene(self._evidence)
+        beyond_py_spy = [thread.tid for thread in scene.busy_others if not scene.frames_of(thread.tid)]
+        traces = self._probe("context", lambda: memory.traces_on_stacks(scene.pid, JIT_LIBRARIES, beyond_py_spy)) or {}
+        found = self._probe("context", lambda: builds.loaded_in(scene.pid)) or ()
+        self._evidence = replace(
+            self._evidence,
+            compiler_threads=tuple(tid for tid in traces if tid in beyond_py_spy),
+            context=replace(self._evidence.context, builds=found),
+        )
+        stacks = self._evidence.native.stacks if self._evidence.native else ()
+        if not self._evidence.compiler_threads and not any(find(stack.frames, _LOOKS_BUSY) for stack in stacks):
+            self._shared.stale_traces |= self._traces  # They were left over, and must not cost another pause.

@@ -1,0 +1,134 @@
+"""Getting the kernel's stacks by the best means at hand, with the user's source for them."""
+
+from __future__ import annotations
+
+import os
+import tokenize
+from dataclasses import replace
+
+from .. import protocol
+from ..core import cells, record, syntax
+from ..core.codec import decode
+from ..core.evidence import Dump, Evidence, Frame, Inside, Source, Stack, Unavailable
+from ..core.frames import is_users_file
+from ..core.scene import Scene
+from ..probes import fault_handler, pyspy
+from .kernel import Kernel
+
+_ANSWER_SECONDS = 0.15
+_LARGEST_FILE = 1 << 20
+_MOST_CHILDREN = 6
+_LASTING = (pyspy.ABSENT, pyspy.DENIED)
+
+
+class StackReader:
+    def __init__(self, kernel: Kernel, run: int, origin: float) -> None:
+        self.spy = pyspy.PySpy()
+        self.signals = 0
+        self._kernel, self._run, self._origin = kernel, run, origin
+        self._failures = 0
+        self._signalled_for: float | None = None
+        self._child_turn = 0
+
+    @property
+    def has_py_spy(self) -> bool:
+        return self._failures < 2
+
+    def ask_sidecar(self, evidence: Evidence) -> tuple[Evidence, tuple[Stack, ...]]:
+        scene = Scene(evidence)
+        frames = [frame for dump in evidence.dumps[-1:] for stack in dump.stacks for frame in stack.frames]
+        names = {name for _, loop in scene.loops(frames) for name in syntax.iterated_names(loop)}
+        answer = self._kernel.ask(names, not self.has_py_spy, _ANSWER_SECONDS) or {}
+        if "inside" in answer:
+            inside = decode(Inside, answer["inside"])
+            exits = [replace(exit, at=exit.at and exit.at - self._origin) for exit in inside.exits]
+            evidence = replace(evidence, inside=replace(inside, exits=tuple(exit for exit in exits if exit.at >= 0)))
+            self._kernel.threads = inside.threads
+        return self.with_silence(evidence), tuple(decode(Stack, stack) for stack in answer.get("stacks", ()))
+
+    def with_silence(self, evidence: Evidence) -> Evidence:
+        asked = self._kernel.asked_at
+        return replace(evidence, unanswered_since=None if asked is None else max(0.0, asked - self._origin))
+
+    def python(self, evidence: Evidence, from_sidecar: tuple[Stack, ...]) -> Evidence:
+        """Nothing here pauses the kernel."""
+        known = evidence.unavailable.get("stacks")
+        stacks = known if known and known in _LASTING else self.spy.dump(self._kernel.pid, self._tids())
+        if isinstance(stacks, Unavailable):
+            # Reading a running process fails now and then.
+            self._failures += 2 if stacks in _LASTING else 1
+            if self.has_py_spy:
+                return evidence
+            evidence = record.set_unavailable(evidence, "stacks", stacks)
+            if not (stacks := from_sidecar or self._by_signal(evidence)):
+                return evidence
+        else:
+            self._failures = 0
+            evidence = record.set_unavailable(evidence, "stacks", None)
+        dump = Dump(evidence.now, stacks)
+        return record.add_dump(self._with_sources(evidence, dump), dump)
+
+    def native(self, evidence: Evidence) -> Evidence:
+        stacks = self.spy.dump(self._kernel.pid, self._tids(), native=True)
+        if isinstance(stacks, Unavailable):
+            missing = Unavailable(f"There are no native stacks yet. {stacks.reason}")
+            return evidence if evidence.native else record.set_unavailable(evidence, "native", missing)
+        return replace(record.set_unavailable(evidence, "native", None), native=Dump(evidence.now, stacks))
+
+    def children(self, evidence: Evidence) -> Evidence:
+        """The stacks of the Python children that the cell waits for, a few on each call."""
+        awaited = [c for c in Scene(evidence).awaited_children if c.forked or "python" in c.command.partition(" ")[0]]
+        kept = {child.pid: evidence.child_stacks[child.pid] for child in awaited if child.pid in evidence.child_stacks}
+        for _ in range(min(len(awaited), _MOST_CHILDREN)):
+            self._child_turn += 1
+            child = awaited[self._child_turn % len(awaited)]
+            old, parked = kept.get(child.pid), child.threads[0].parked_since
+            if old and parked is not None and parked <= old.at:
+                continue
+            stacks = self.spy.dump(child.pid, {})
+            if not isinstance(stacks, Unavailable) and not (old and old.stacks == stacks):
+                kept[child.pid] = Dump(evidence.now, stacks)
+                evidence = self._with_sources(evidence, kept[child.pid])
+        return replace(evidence, child_stacks=kept)
+
+    def _tids(self) -> dict[int, int]:
+        return {thread.ident: thread.tid for thread in self._kernel.threads}
+
+    def _by_signal(self, evidence: Evidence) -> tuple[Stack, ...]:
+        """One signal for each silence of the sidecar: while that lasts, no Python code runs, so the stack stays."""
+        if not Scene(evidence).gil_held or evidence.samples[-1].thread.state == "D":
+            return ()
+        if self._signalled_for == evidence.unanswered_since and evidence.dumps:
+            return evidence.dumps[-1].stacks
+        self.signals += 1
+        log = os.path.join(self._kernel.folder, protocol.FAULT_LOG)
+        stacks = fault_handler.dump(self._kernel.pid, self._kernel.stack_signal, log)
+        if isinstance(stacks, Unavailable):
+            return ()
+        self._signalled_for = evidence.unanswered_since
+        return stacks
+
+    def _with_sources(self, evidence: Evidence, dump: Dump) -> Evidence:
+        sources = dict(evidence.sources)
+        for frames in (evidence.inside.awaiting, *(stack.frames for stack in dump.stacks)):
+            for frame, caller in zip(frames, (*frames[1:], None), strict=False):
+                if frame.file not in sources and (source := self._source(evidence, frame, caller)):
+                    sources[frame.file] = source
+        return replace(evidence, sources=sources)
+
+    def _source(self, evidence: Evidence, frame: Frame, caller: Frame | None) -> Source | None:
+        profiled = frame.file == "<string>" and caller and caller.function == "runctx"  # %%prun
+        if frame.file in cells.MAGIC_BODY_FILES or profiled:
+            return cells.magic_body(evidence.run)
+        if source := self._kernel.source(frame.file, self._run):
+            return source
+        if not is_users_file(frame.file):
+            return None
+        path = os.path.join(f"/proc/{self._kernel.pid}/cwd", frame.file)
+        try:
+            if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:
+                with tokenize.open(path) as file:
+                    return Source(file.read())
+        except (OSError, SyntaxError, ValueError):
+            pass
+        return None

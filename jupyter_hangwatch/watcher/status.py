@@ -1,0 +1,54 @@
+"""Keeps the kernel's entry in the store current, from a thread, since a home directory can be slow."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from typing import Any
+
+from ..core.report import Report, State
+from ..core.snapshot import to_snapshot
+from ..store import KernelRecord
+from ..views import text
+from .kernel import Kernel
+from .observer import Update
+
+_REFRESH_SECONDS = 5.0
+
+
+class Status:
+    def __init__(self, kernel: Kernel) -> None:
+        self._record = KernelRecord(kernel.pid)
+        self._entry: dict[str, Any] = {"notebook": kernel.notebook}
+        self._last = Report(State.ENDED)
+        self._pending: queue.SimpleQueue[Update | Report | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._write, name="status", daemon=True)
+        self._thread.start()
+        self.idle()
+
+    def update(self, update: Update) -> None:
+        report, last = update.report, self._last
+        gist = [(each.state, [cause.id for cause in each.causes]) for each in (report, last)]
+        if gist[0] != gist[1] or (report.visible and report.time - last.time >= _REFRESH_SECONDS):
+            self._last = report
+            self._pending.put(update if report.visible else report)
+
+    def idle(self) -> None:
+        if self._last.state is not State.IDLE:
+            self._last = Report(State.IDLE)
+            self._pending.put(self._last)
+
+    def close(self) -> None:
+        self._pending.put(None)
+        self._thread.join(0.5)
+
+    def _write(self) -> None:
+        while item := self._pending.get():
+            report = item.report if isinstance(item, Update) else item
+            self._entry.update(report.summary(), headline=report.headline)
+            if isinstance(item, Update):  # These stay after the cell has ended, as its last report.
+                self._entry.update(
+                    report=text.render(report, folded=False), snapshot=to_snapshot(item.evidence, report)
+                )
+            self._record.write(self._entry)
+        self._record.remove()
