@@ -24,6 +24,7 @@ class Run:
     started: float = 0.0  # Unix time
     patience: float = 10.0
     quiet_after: float = 30.0
+    cpu_before: float = 0.0  # The kernel's CPU seconds when the cell began.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .words import basename
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python3\.\d+t?/")
 _OURS = re.compile(r"/jupyter_hangwatch/kernel/")
 _JUPYTER = re.compile(r"/(?:IPython|ipykernel|jupyter_client|debugpy|jupyter_hangwatch/kernel)/")
-_SYSTEM = re.compile(r"lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|ffi)[.-]|ld-|linux-vdso|\[vdso|_ctypes\.")
+_SYSTEM = re.compile(r"lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)[.-]|ld-|linux-vdso|\[vdso")
 _INTERPRETER = re.compile(r"(?:lib)?python")
 
 
@@ -27,9 +27,13 @@ def library_name(frame: Frame) -> str:
     return basename(frame.library or "")
 
 
+def is_ctypes(frame: Frame) -> bool:
+    return library_name(frame).startswith(("libffi", "_ctypes."))
+
+
 def is_system(frame: Frame) -> bool:
     """A native frame that never explains anything: the C library, or the glue that ctypes calls through."""
-    return bool(_SYSTEM.match(library_name(frame)))
+    return is_ctypes(frame) or bool(_SYSTEM.match(library_name(frame)))
 
 
 def is_interpreter(frame: Frame) -> bool:

@@ -122,6 +122,8 @@ def is_waiting(scene: Scene) -> bool:
     wait = scene.wait
     if wait and wait.call in ("read", "poll") and wait.fds == (0,) and is_terminal(scene.kernel.targets(wait)):
         return True
+    if scene.awaited_leaves and all(map(scene.sleeps_on, scene.awaited_leaves)):
+        return True
     if scene.awaiting:
         return bool(find(frames[:1], "/asyncio/", "sleep")) and not scene.open_loop(frames)
     if not is_asleep(scene, scene.thread, frames) or scene.thread.parked_since is None:

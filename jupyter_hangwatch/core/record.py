@@ -27,6 +27,9 @@ def add_sample(evidence: Evidence, sample: Sample) -> Evidence:
             cpu = 100 * (sample.cpu - last.cpu) / max(sample.at - last.at, 1e-3)
             used = gpu.utilisation(evidence.gpu[-1], evidence.context.environment) if evidence.gpu else None
             timeline = _extend_chart(timeline, Point(round(sample.at, 2), round(cpu, 1), used))
+    else:
+        cpu = round(100 * max(0.0, sample.cpu - evidence.run.cpu_before) / max(sample.at, 1e-3), 1)
+        timeline = (Point(0.0, cpu), Point(round(sample.at, 2), cpu))
     if sample.late > OVERSLEPT or sample.at - evidence.now - paused > _LONGEST_TICK:
         gaps = (*gaps[-15:], (evidence.now, sample.at))
     signs = list(progress.in_sample(history, sample))

@@ -25,9 +25,9 @@ class Confidence(str, Enum):
 
 
 class Outlook(str, Enum):
-    ENDS = "It will probably end by itself."
-    OPEN = "It may or may not end by itself."
-    NEVER = "It is not expected to end by itself."
+    ENDS = "will probably end by itself"
+    OPEN = "may end by itself"
+    NEVER = "not expected to end by itself"
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,17 @@ class Scene:
                 roots.add(child.pid)
         return [child for child in self.workers if child.pid in roots]
 
+    @cached_property
+    def awaited_leaves(self) -> list[Process]:
+        """Those of them that are not just waiting for children of their own, as a shell is."""
+        parents = {child.parent for child in self.children if child.threads}
+        return [child for child in self.awaited_children if child.pid not in parents]
+
+    def sleeps_on(self, child: Process) -> bool:
+        """It is in one long timed sleep."""
+        thread = child.threads[0]
+        return bool(thread.wait and thread.wait.call == "sleep" and self.is_parked(thread))
+
     def name_child(self, child: Process) -> str:
         return f"Worker {child.pid}" if child.forked else f"{code(clip(child.command, 80))} (process {child.pid})"
 

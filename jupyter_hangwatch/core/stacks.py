@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from . import describe
 from .evidence import Frame, Process, Thread
-from .frames import is_jupyter, is_unnamed, library_name, short_path
+from .frames import is_ctypes, is_jupyter, is_unnamed, library_name, short_path
 from .report import Cause, Row, ShownStack
 from .scene import Scene
 from .words import clip
@@ -32,11 +32,14 @@ def shown(scene: Scene, causes: Sequence[Cause]) -> tuple[ShownStack, ...]:
         name = scene.thread_name(tid) + (" (runs the cell)" if tid == scene.pid else "")
         awaits = tid == scene.pid and scene.awaiting
         doing = "awaiting" if awaits else describe.status(scene, threads.get(tid, Thread(tid)), scene.kernel)
-        return ShownStack(name, doing, _rows(scene, scene.merged_frames(tid)), folded)
+        rows = _rows(scene, scene.merged_frames(tid))
+        if not rows and tid != scene.pid:
+            name, rows = f"{name} (thread {tid})", (Row("no Python frames, so its stack cannot be read", "", "folded"),)
+        return ShownStack(name, doing, rows, folded)
 
     def of_child(child: Process, folded: bool) -> ShownStack:
         doing = describe.status(scene, child.threads[0], child) if child.threads else "ended"
-        title = f"Child {child.pid}: {'a fork of the kernel' if child.forked else child.command}"
+        title = f"Child {child.pid} ({'a fork of the kernel' if child.forked else child.command})"
         return ShownStack(title, doing, _rows(scene, scene.child_frames(child)), folded)
 
     everything = itertools.chain(
@@ -63,16 +66,18 @@ def _folded(scene: Scene, frames: Sequence[Frame]) -> Iterator[Row]:
     has_users = bool(scene.users(frames))
 
     def group(frame: Frame) -> object:
+        if is_ctypes(frame):
+            return "ctypes"
         if is_unnamed(frame):
-            return library_name(frame)
-        return None if has_users and is_jupyter(frame) else frame
+            return (library_name(frame),)
+        return "Jupyter" if has_users and is_jupyter(frame) else frame
 
     for key, members in itertools.groupby(frames, group):
         frame, *repeats = members
         count = len(repeats) + 1
         plural = "s" if repeats else ""
-        if key is None:
-            yield Row(f"{count} frame{plural} of Jupyter", "", "folded")
+        if isinstance(key, str):
+            yield Row(f"{count} frame{plural} of {key}", "", "folded")
         elif is_unnamed(frame):
             yield Row(f"{count} unnamed frame{plural}", library_name(frame), "folded")
         else:

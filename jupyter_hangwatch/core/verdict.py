@@ -61,8 +61,16 @@ def _due(scene: Scene, rules: Iterable[Rule]) -> tuple[Cause, ...]:
     found = [cause for rule in rules if (cause := rule(scene))]
     due = [cause for cause in found if _silence(scene, cause) >= (run.patience if cause.stalled else run.quiet_after)]
     due.sort(key=lambda cause: (not cause.stalled, list(Confidence).index(cause.confidence)))
-    first_of_each = {cause.id: cause for cause in reversed(due)}
-    return tuple(cause for cause in due if first_of_each[cause.id] is cause)[:_MOST_CAUSES]
+    kept: list[Cause] = []
+    for cause in due:
+        if not any(_is_symptom_of(cause, better) for better in kept):
+            kept.append(cause)
+    return tuple(kept[:_MOST_CAUSES])
+
+
+def _is_symptom_of(cause: Cause, better: Cause) -> bool:
+    same_culprits = bool(cause.culprits) and cause.culprits == better.culprits
+    return cause.id == better.id or same_culprits or (better.stalled and not cause.stalled)
 
 
 def _silence(scene: Scene, cause: Cause) -> float:

@@ -89,6 +89,7 @@ class Hooks:
             "parent": self._relay.request().get("header") if self._relay else None,
             "clock": protocol.clock(),
             "time": time.time(),
+            "cpu": time.process_time(),
             **self._limits(),
         }
 

@@ -44,9 +44,10 @@ def findings(report: Report) -> str:
 
 
 def _cause(cause: Cause) -> str:
-    seen = " ".join(map(prose, (*cause.seen, cause.outlook.value)))
+    seen = " ".join(map(prose, cause.seen))
     steps = "".join(f"<li>{prose(step)}</li>" for step in cause.fix)
-    title = f'<b>{prose(cause.title)}</b><span class="hw-tag">{cause.confidence.value}</span>'
+    tags = "".join(f' <span class="hw-tag">{tag.value}</span>' for tag in (cause.confidence, cause.outlook))
+    title = f"<b>{prose(cause.title)}</b>{tags}"
     return f'<div class="hw-cause">{title}<div>{seen}</div><ul>{steps}</ul></div>'
 
 

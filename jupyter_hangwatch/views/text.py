@@ -23,7 +23,9 @@ def chart_captions(report: Report) -> tuple[str, str]:
     gpu = f"{last.gpu:.0f}% · {report.gpu_note}" if last.gpu is not None else report.gpu_note
     if last.gpu is None and report.gpu_note not in ("unknown", "not in use"):
         gpu = f"use unknown · {gpu}"
-    return f"CPU {last.cpu:.0f}%", f"GPU {gpu}"
+    recent = report.timeline[-4:]
+    # CPU time is counted in hundredths of a second, so finer steps would only flicker.
+    return f"CPU {5 * round(sum(point.cpu for point in recent) / len(recent) / 5)}%", f"GPU {gpu}"
 
 
 def render(report: Report, notice: str = "", folded: bool = True) -> str:
@@ -38,8 +40,8 @@ def _lines(report: Report, notice: str, folded: bool) -> Iterator[str]:
         yield f"  {place.label}: {place.text}"
     for cause in report.causes:
         yield ""
-        yield f"{cause.title} ({cause.confidence.value}; {cause.id})"
-        yield from (f"  {sentence}" for sentence in (*cause.seen, cause.outlook.value))
+        yield f"{cause.title} ({cause.confidence.value}; {cause.outlook.value}; {cause.id})"
+        yield from (f"  {sentence}" for sentence in cause.seen)
         yield from (f"  - {step}" for step in cause.fix)
     if report.facts:
         yield ""

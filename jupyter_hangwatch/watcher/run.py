@@ -29,6 +29,7 @@ class WatchedRun:
             started["time"],
             started["patience"],
             started["quiet_after"],
+            started["cpu"],
         )
         self._post = post
         self._observer: Observer | None = None

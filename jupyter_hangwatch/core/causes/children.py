@@ -26,7 +26,11 @@ def _is_idle_worker(scene: Scene, child: Process) -> bool:
 
 def _is_frozen(scene: Scene, child: Process) -> bool:
     """None of its threads can run until another of them does."""
-    return bool(child.threads) and all(map(scene.waits_for_ever, child.threads))
+    # A worker's extra thread in `accept` is multiprocessing's own, which hands out descriptors.
+    threads = [
+        t for t in child.threads if not (child.forked and t.tid != child.pid and t.wait and t.wait.call == "accept")
+    ]
+    return bool(threads) and all(map(scene.waits_for_ever, threads))
 
 
 def _at(scene: Scene, child: Process) -> str:
@@ -143,19 +147,13 @@ def lost_worker(scene: Scene) -> Cause | None:
 
 
 def stuck_worker(scene: Scene) -> Cause | None:
-    parents = {child.parent for child in scene.children}
     suspects = [
         child
-        for child in scene.awaited_children
-        if child.pid not in parents and child.threads and not (child.forked and _is_idle_worker(scene, child))
+        for child in scene.awaited_leaves
+        if not ((child.forked or scene.child_frames(child)) and _is_idle_worker(scene, child))
     ]
-    suspects = [child for child in suspects if not (scene.child_frames(child) and _is_idle_worker(scene, child))]
     frozen = [child for child in suspects if _is_frozen(scene, child) or child.threads[0].state == "T"]
-    blocked = [
-        child
-        for child in suspects
-        if scene.is_parked(child.threads[0]) and (wait := child.threads[0].wait) and wait.call != "sleep"
-    ]
+    blocked = [child for child in suspects if child.threads[0].wait and not scene.sleeps_on(child)]
     if not (child := next(iter(frozen or blocked), None)):
         return None
     doing = describe.status(scene, child.threads[0], child)

@@ -1,0 +1,85 @@
+/* A stand-in for NVML that the real pynvml loads. It checks how we use the interface, not how a driver behaves.
+
+   With no settings it shows one idle GPU. Each call reads "name=number" settings from the file $STAND_IN_GPU,
+   where "1.name" applies to the second device only:
+     count        devices                      init         what initialisation returns
+     busy         utilisation, in percent      error        what every device call returns; -1 never returns
+     used         MiB in use, of 16384         no_rates     utilisation is not supported, as under MIG
+     pid, pid2    processes with a context     no_memory    memory is not supported, as with unified memory
+     worker       the PID in the samples       mode, xid    compute mode; an Xid event to deliver */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, TIMEOUT = 10 };
+typedef intptr_t Gpu; /* The index, plus one. */
+typedef struct { unsigned pid; uint64_t memory; unsigned instances[2]; } Process;
+typedef struct { unsigned pid; uint64_t time; unsigned sm, memory, encoder, decoder; } Sample;
+typedef struct { Gpu gpu; uint64_t type, xid; unsigned instances[2]; } Event;
+
+static long get(Gpu gpu, const char *name) {
+    const char *path = getenv("STAND_IN_GPU");
+    FILE *file = path ? fopen(path, "r") : NULL;
+    char key[32], own[48];
+    long value, result = 0;
+    snprintf(own, sizeof own, "%d.%s", (int)gpu - 1, name);
+    while (file && fscanf(file, " %31[^=]=%ld", key, &value) == 2)
+        if (!strcmp(key, name) || !strcmp(key, own)) result = value;
+    if (file) fclose(file);
+    return result;
+}
+
+static int status(Gpu gpu) {
+    while (get(gpu, "error") < 0) usleep(20000);
+    return get(gpu, "error");
+}
+
+const char *nvmlErrorString(int code) { return "stand-in"; }
+int nvmlInitWithFlags(unsigned flags) { return get(0, "init"); }
+int nvmlShutdown(void) { return SUCCESS; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { strncpy(text, "590.1", size); return SUCCESS; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = get(0, "count") ?: 1; return SUCCESS; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu *gpu) { return status(*gpu = index + 1); }
+int nvmlDeviceGetName(Gpu gpu, char *text, unsigned size) { strncpy(text, "Stand-in GPU", size); return status(gpu); }
+int nvmlDeviceGetUUID(Gpu gpu, char *text, unsigned size) { snprintf(text, size, "GPU-%d000", (int)gpu - 1); return status(gpu); }
+int nvmlDeviceGetPowerUsage(Gpu gpu, unsigned *milliwatts) { *milliwatts = 25000 + 2500 * get(gpu, "busy"); return status(gpu); }
+int nvmlDeviceGetComputeMode(Gpu gpu, int *mode) { *mode = get(gpu, "mode"); return status(gpu); }
+int nvmlDeviceGetCudaComputeCapability(Gpu gpu, int *major, int *minor) { *major = 12, *minor = 0; return status(gpu); }
+
+int nvmlDeviceGetUtilizationRates(Gpu gpu, unsigned *rates) {
+    rates[0] = get(gpu, "busy"), rates[1] = rates[0] / 3;
+    return get(gpu, "no_rates") ? NOT_SUPPORTED : status(gpu);
+}
+
+int nvmlDeviceGetMemoryInfo(Gpu gpu, uint64_t *bytes) {
+    bytes[0] = 16384ULL << 20, bytes[2] = (uint64_t)get(gpu, "used") << 20, bytes[1] = bytes[0] - bytes[2];
+    return get(gpu, "no_memory") ? NOT_SUPPORTED : status(gpu);
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu gpu, unsigned *count, Process *list) {
+    unsigned pids[] = {get(gpu, "pid"), get(gpu, "pid2")}, room = *count;
+    *count = !!pids[0] + !!pids[1];
+    if (room < *count) return INSUFFICIENT_SIZE;
+    for (unsigned i = 0; i < *count; i++) list[i] = (Process){pids[i], ((uint64_t)get(gpu, "used") << 20) / *count};
+    return status(gpu);
+}
+
+int nvmlDeviceGetProcessUtilization(Gpu gpu, Sample *list, unsigned *count, uint64_t since) {
+    if (get(gpu, "no_rates")) return NOT_SUPPORTED;
+    *count = 1;
+    if (!list) return INSUFFICIENT_SIZE;
+    *list = (Sample){get(gpu, "worker") ?: get(gpu, "pid"), since + 1, get(gpu, "busy")};
+    return list->pid && list->sm ? status(gpu) : NOT_FOUND;
+}
+
+int nvmlEventSetCreate(void **set) { *set = set; return SUCCESS; }
+int nvmlDeviceRegisterEvents(Gpu gpu, uint64_t types, void *set) { return status(gpu); }
+
+int nvmlEventSetWait_v2(void *set, Event *event, unsigned milliseconds) {
+    static long delivered;
+    if (get(1, "xid") == delivered) return TIMEOUT;
+    *event = (Event){1, 8, delivered = get(1, "xid")};
+    return SUCCESS;
+}

@@ -1,0 +1,201 @@
+"""The card and its buttons, as any Jupyter client sees them."""
+
+import json
+import signal
+import time
+
+import nbclient
+import nbformat
+import pytest
+from rig import REGEX_HANG, WIDGET, load, wait_until
+
+CUDA_HANG = "import ctypes\nctypes.PyDLL('libcuda.so.1').cuInit(0)"
+ENDLESS = "while True:\n    pass"
+
+
+def is_stalled(report):
+    return report["state"] == "stalled"
+
+
+def visible_text(cell):
+    return [text for output in cell.outputs if (text := output.get("data", {}).get("text/plain"))]
+
+
+@pytest.mark.parametrize("transport", ["tcp", "ipc"])
+def test_card_appears_updates_and_its_button_works_while_the_gil_is_held(start_kernel, transport):
+    kernel = start_kernel(transport=transport)
+    kernel.run(load() + "\nkept = 41")
+    cell = kernel.start(REGEX_HANG)
+    first = cell.report(is_stalled)
+    assert (first["execution_count"], first["line"], first["causes"]) == (2, 2, ["regex-backtracking"])
+    assert first["text"].startswith("Stuck for ")
+    assert "In [2], line 2: re.match(" in first["text"]
+    cell.report(lambda report: report["text"][:20] != first["text"][:20])
+    cell.click("Interrupt")
+    cell.finish()
+    assert cell.error == "KeyboardInterrupt"
+    assert kernel.run("print(kept + 1)").text() == "42\n"
+    assert [message for message in kernel.stray if message["msg_type"] == "stream"] == []
+    assert "No such comm" not in kernel.log()
+
+
+def test_card_becomes_one_line_before_the_kernel_is_idle(kernel):
+    cell = kernel.start(REGEX_HANG)
+    cell.button("Interrupt")
+    kernel.manager.interrupt_kernel()
+    cell.finish()
+    assert cell.reports[-1]["state"] == "ended"
+    [line] = visible_text(cell)
+    assert line.startswith("Interrupted after ") and "\n" not in line
+    assert not any(WIDGET in output.get("data", {}) for output in cell.outputs)
+    assert cell.widgets == {}
+
+
+def test_a_late_click_does_not_hit_the_next_cell(kernel):
+    first = kernel.start(REGEX_HANG)
+    button = first.button("Interrupt")
+    second = kernel.start(REGEX_HANG)
+    kernel.click(button)
+    first.finish()
+    second.button("Interrupt")
+    kernel.click(button)
+    seen = len(second.reports)
+    second.until(lambda: len(second.reports) > seen + 2 or second.done)
+    assert not second.done
+
+
+def test_a_click_that_is_not_signed_does_nothing(kernel):
+    cell = kernel.start(REGEX_HANG)
+    button = cell.button("Interrupt")
+    key, kernel.client.session.key = kernel.client.session.key, b"another key"
+    kernel.click(button)
+    kernel.client.session.key = key
+    seen = len(cell.reports)
+    cell.until(lambda: len(cell.reports) > seen + 2 or cell.done)
+    assert not cell.done
+
+
+def test_a_useless_interrupt_is_explained_and_a_restart_asks_first(kernel):
+    cell = kernel.start(CUDA_HANG)
+    cell.report(lambda report: "cuInit (libcuda" in report["text"])
+    cell.click("Interrupt")
+    text = cell.report(lambda report: "had no effect" in report["text"])["text"]
+    assert "only when native code returns" in text
+    cell.click("Restart kernel…")
+    cell.report(lambda report: "variables will be lost" in report["text"])
+    assert kernel.manager.is_alive()
+    cell.click("Restart and lose variables")
+    cell.until(lambda: cell.reports[-1]["state"] == "ended")
+    wait_until(lambda: not kernel.manager.is_alive())
+
+
+def test_a_swallowed_interrupt_is_explained(kernel):
+    cell = kernel.start("import time\nwhile True:\n    try:\n        time.sleep(0.4)\n    except:\n        pass")
+    cell.click("Interrupt")
+    text = cell.report(lambda report: "had no effect" in report["text"])["text"]
+    assert "`except:` (In [2], line 5) catches `KeyboardInterrupt`" in text
+
+
+def test_interrupt_spares_background_children_but_reaches_os_system(kernel):
+    kernel.run("import os, subprocess\nbystander = subprocess.Popen(['sleep', '300'])\nos.mkfifo('never')")
+    cell = kernel.start("status = os.system('cat never')")
+    cell.click("Interrupt")
+    cell.finish()
+    assert kernel.run("print(status != 0, bystander.poll())").text() == "True None\n"
+
+
+def test_keep_waiting_holds_for_that_run_only(kernel, sandbox):
+    cell = kernel.start("import time\nend = time.time() + 11\nwhile time.time() < end:\n    pass")
+    cell.click("Keep waiting")
+    cell.finish()
+    states = [report["state"] for report in cell.reports]
+    assert states[states.index("ended") :] == ["ended"]
+    assert kernel.start(ENDLESS).report()["state"] == "quiet"
+
+
+def test_card_folds_when_the_cell_moves_again_and_returns_for_the_next_stall(kernel, sandbox):
+    cell = kernel.start(
+        "import os, re, time\n"
+        "while not os.path.exists('go'):\n    time.sleep(0.1)\n"
+        "for step in range(8):\n    print(step)\n    time.sleep(0.25)\n"
+        "re.match(r'(a+)+$', 'a'*64+'!')"
+    )
+    assert cell.report()["causes"] == ["polling-loop"]
+    (sandbox.folder / "go").touch()
+    assert cell.report(lambda report: report["state"] == "ended")["text"].startswith("Moving again")
+    assert cell.report(is_stalled)["line"] == 7
+    assert [text.split()[0] for text in visible_text(cell)] == ["Moving", "Stuck"]
+
+
+def test_card_comes_back_after_clear_output(kernel, sandbox):
+    cell = kernel.start(
+        "import os, threading, time\nfrom IPython.display import clear_output\n"
+        "def clear():\n    while not os.path.exists('go'):\n        time.sleep(0.1)\n    clear_output()\n"
+        "threading.Thread(target=clear).start()\n"
+        "lock = threading.Lock()\nlock.acquire()\nlock.acquire()"
+    )
+    cell.report()
+    (sandbox.folder / "go").touch()
+    cell.until(lambda: any(message["msg_type"] == "clear_output" for message in cell.messages))
+    cell.until(lambda: any(text.startswith("Stuck") for text in visible_text(cell)), "the card to return")
+    cell.click("Interrupt")
+    assert cell.finish().error == "KeyboardInterrupt"
+
+
+def test_output_is_whole_and_in_order_and_a_healthy_cell_gets_nothing_more(kernel):
+    cell = kernel.run(
+        "import time\nfor n in range(600):\n    print(n, flush=True)\n    time.sleep(0.01)\n'result'",
+    )
+    assert cell.text() == "".join(f"{n}\n" for n in range(600))
+    assert {output["type"] for output in cell.outputs} == {"stream", "execute_result"}
+
+
+def test_a_cell_that_makes_progress_is_never_paused(start_kernel, sandbox):
+    # A pause makes epoll_wait fail with EINTR, in whichever thread is in it.
+    kernel = start_kernel()
+    kernel.run(load(3))
+    cell = kernel.run(
+        "import ctypes, select, threading\n"
+        "results, poller = [], select.epoll()\n"
+        "wait = lambda: results.append(ctypes.CDLL(None).epoll_wait(poller.fileno(), bytes(16), 1, 7000))\n"
+        "threading.Thread(target=wait).start()\n"
+        "ctypes.CDLL('libsolver.so').solver_relax(9)\n"
+        "print(results)"
+    )
+    assert (cell.text(), cell.reports) == ("[0]\n", [])
+
+
+def test_a_watcher_that_was_suspended_does_not_count_the_gap(start_kernel):
+    kernel = start_kernel()
+    kernel.run(load(4))
+    watcher = kernel.wait_for_watcher()
+    cell = kernel.start(REGEX_HANG)
+    wait_until(lambda: kernel.record()["state"] == "working")
+    watcher.send_signal(signal.SIGSTOP)
+    time.sleep(8)  # The gap itself.
+    watcher.send_signal(signal.SIGCONT)
+    assert int(cell.report(is_stalled)["text"].split()[2]) < 8
+
+
+def test_users_text_stays_text(kernel):
+    cell = kernel.start(
+        "import threading\nthreading.main_thread().name = '<img src=x>'\n"
+        "import re; re.match(r'(a+)+$', 'a'*64+'<script>\\x1b')  # \x1b[2J"
+    )
+    text = cell.report(lambda report: "sre" in report["text"] or "re/" in report["text"] or "re.py" in report["text"])[
+        "text"
+    ]
+    pages = json.dumps([[output["data"].get("text/html") for output in cell.outputs], cell.widgets])
+    assert "<script>" in text and "\x1b" not in text
+    assert "&lt;script&gt;" in pages and "<script>" not in pages and "<img" not in pages
+
+
+def test_a_notebook_run_by_nbclient_is_valid_and_small(sandbox):
+    cells = [load(), "import time\nend = time.time() + 7\nwhile time.time() < end:\n    pass"]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in cells])
+    nbclient.NotebookClient(notebook).execute(env=sandbox.env, cwd=sandbox.folder)
+    nbformat.validate(notebook)
+    outputs = notebook.cells[1].outputs
+    assert outputs[0].metadata.hangwatch.state == "ended"
+    assert WIDGET not in json.dumps(outputs)
+    assert len(json.dumps(outputs)) < 1500 and len(nbformat.writes(notebook)) < 40_000
