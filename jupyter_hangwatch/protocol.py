@@ -1,6 +1,6 @@
 """What a kernel and its watcher say to each other: one JSON object a line, on a socket pair that only they hold.
 
-Kernel to watcher: hello, source, started, settings, ended, answer. Watcher to kernel: ask, done.
+Kernel to watcher: hello, source, started, settings, ended, answer. Watcher to kernel: ask, more, done.
 """
 
 from __future__ import annotations
@@ -29,6 +29,10 @@ def pack(kind: str, **fields: Any) -> bytes:
 class Unpacker:
     def __init__(self) -> None:
         self._partial = bytearray()
+
+    @property
+    def has_partial(self) -> bool:
+        return bool(self._partial)
 
     def feed(self, data: bytes) -> list[Message]:
         self._partial += data

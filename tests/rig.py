@@ -15,7 +15,7 @@ from jupyter_client import KernelManager
 ROOT = Path(__file__).parent.parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REGEX_HANG = "import re\nre.match(r'(a+)+$', 'a'*64+'!')"
-TIMEOUT = 45  # Generous: nothing here measures speed.
+TIMEOUT = 25  # Generous: nothing here measures speed.
 
 
 def load(patience=2, quiet_after=None):

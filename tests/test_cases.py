@@ -46,3 +46,7 @@ def test_case(path, sandbox, start_kernel, libraries):
     )
     assert not lines or report["line"] in lines
     assert expected == "stalled" or all(each["state"] != "stalled" for each in cell.reports)
+    # The verdict holds, through the native dump and whatever the card itself stirs up.
+    seen = len(cell.reports)
+    cell.until(lambda: len(cell.reports) >= seen + 3 or cell.done)
+    assert {(each["state"], each["causes"][0]) for each in cell.reports[seen:]} == {(expected, cause)}

@@ -32,7 +32,7 @@ BACKGROUND = BYSTANDERS | MEMORY | {FILES, GPU}
 
 CHANGED_PAGES = 100  # Spinning hangs rewrite 10 to 20 pages a second; the stillest healthy fit measured, 400.
 _FAULTS_PER_SECOND = 200
-_GROWTH_PER_SECOND = 128 * 1024
+_GROWTH, _GROWTH_SECONDS = 1 << 20, 2.0  # Relaying a new card adds a few hundred kilobytes.
 _BULK_BYTES_PER_SECOND = 64 * 1024  # More than polling a status file, or logging, ever moves.
 _CHILD_LOAD = 0.03
 _TIME_STAMP = re.compile(r"\d{4}-\d\d-\d\d|[IWEF]\d{4}\b|\d\d?:\d\d:\d\d(?:[.,]\d+)?|\d{10}(?:\.\d+)?")
@@ -69,7 +69,8 @@ def in_sample(history: Sequence[Sample], sample: Sample) -> Iterator[str]:
         yield ADVANCED
     if _grew(before.read, thread.read) > _BULK_BYTES_PER_SECOND * seconds:
         yield FILES
-    if sample.rss - max(earlier.rss for earlier in history) > _GROWTH_PER_SECOND * seconds:
+    base = max([history[0].rss, *(earlier.rss for earlier in history if earlier.at <= sample.at - _GROWTH_SECONDS)])
+    if sample.rss - base > _GROWTH and sample.rss - max(earlier.rss for earlier in history) > _GROWTH / 10:
         yield GROWTH
     if sample.faults - last.faults > _FAULTS_PER_SECOND * seconds:
         yield CHURN

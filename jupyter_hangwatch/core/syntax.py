@@ -120,7 +120,7 @@ def _endless_calls(node: ast.AST) -> Iterator[ast.Call]:
 def swallowing_handler(code: str, line: int) -> ast.ExceptHandler | None:
     """An `except` around this line that catches KeyboardInterrupt and carries on."""
     for node in around(code, line):
-        if isinstance(node, ast.Try):
+        if isinstance(node, ast.Try) and any(_spans(statement, line) for statement in node.body):
             handler = next((handler for handler in node.handlers if _catches_interrupt(handler)), None)
             if handler and not isinstance(handler.body[-1], (ast.Raise, ast.Break, ast.Return)):
                 return handler

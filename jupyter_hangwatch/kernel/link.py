@@ -33,9 +33,11 @@ class Link:
     def send(self, data: bytes) -> None:
         """Waits only briefly, and only if the socket is full. What does not fit goes with the next message."""
         with self._lock:
-            was_stuck = bool(self._unsent)
+            backlog = len(self._unsent)
+            self._flush(0)
+            is_stuck = 0 < backlog == len(self._unsent)
             self._unsent += data
-            self._flush(0 if was_stuck else _DRAIN_SECONDS)
+            self._flush(0 if is_stuck else _DRAIN_SECONDS)
 
     def receive(self) -> list[protocol.Message] | None:
         """Blocks until something happens. None once the watcher has gone."""

@@ -17,12 +17,13 @@ _MOST_FILES = 2048
 
 def sample(pid: int, at: float) -> Sample:
     fields = procfs.stat(f"/proc/{pid}")
+    _, resident, from_files, *_ = procfs.read(f"/proc/{pid}/statm").split()  # py-spy itself faults in library pages.
     return Sample(
         at,
         thread(pid, pid),
         cpu=procfs.seconds(fields[14]) + procfs.seconds(fields[15]),
         system=procfs.seconds(fields[15]),
-        rss=int(fields[24]) * os.sysconf("SC_PAGE_SIZE"),
+        rss=(int(resident) - int(from_files)) * os.sysconf("SC_PAGE_SIZE"),
         faults=int(fields[10]) + int(fields[12]),
         major_faults=int(fields[12]),
     )

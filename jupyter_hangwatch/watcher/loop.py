@@ -61,6 +61,8 @@ class Watcher:
                     return
                 for message in self._unpacker.feed(data):
                     self._guarded(self._on_message, message)
+                if self._unpacker.has_partial:
+                    self._kernel.send("more")  # Wakes the sidecar, to send what did not fit.
             elif self._frontend and self._frontend.requests in ready:
                 self._guarded(self._on_request, self._frontend)
             elif self._woken in ready:

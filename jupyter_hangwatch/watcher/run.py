@@ -15,6 +15,7 @@ from .card import Card, NotebookCard, TextCard
 from .observer import Observer, Shared, Update
 
 _INTERRUPT_SECONDS = 3.0
+_LINGER_SECONDS = 1.2
 _REDRAW_SECONDS = 0.95
 
 
@@ -36,6 +37,7 @@ class WatchedRun:
         self._card: Card = NotebookCard(shared.frontend, self._clicked) if shared.frontend else TextCard()
         self._shown: Update | None = None
         self._drawn_at = 0.0
+        self._moving_since: float | None = None
         self._interrupted_at: float | None = None
         self._interrupt_failed = self._confirming = self._dismissed = self._has_prepared = False
         if shared.frontend:
@@ -72,9 +74,12 @@ class WatchedRun:
         if self._dismissed and update.evidence.dismissed is None:
             return  # Judged before the click.
         if not report.visible:
-            self._take_down("Moving again")
+            # An interrupted cell stirs before it ends, and that is not moving again.
+            self._moving_since = self._moving_since or protocol.clock()
+            if protocol.clock() - self._moving_since >= _LINGER_SECONDS:
+                self._take_down("Moving again")
             return
-        self._shown = update
+        self._shown, self._moving_since = update, None
         is_news = not before or not before.settled or before.report.summary() != report.summary()
         if is_news or protocol.clock() - self._drawn_at >= _REDRAW_SECONDS:
             self._draw()

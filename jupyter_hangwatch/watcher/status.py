@@ -13,7 +13,7 @@ from ..views import text
 from .kernel import Kernel
 from .observer import Update
 
-_REFRESH_SECONDS = 5.0
+_TROUBLED_SECONDS, _CALM_SECONDS = 5.0, 20.0  # Between writes, while the verdict stays the same.
 
 
 class Status:
@@ -29,9 +29,9 @@ class Status:
     def update(self, update: Update) -> None:
         report, last = update.report, self._last
         gist = [(each.state, [cause.id for cause in each.causes]) for each in (report, last)]
-        if gist[0] != gist[1] or (report.visible and report.time - last.time >= _REFRESH_SECONDS):
+        if gist[0] != gist[1] or report.time - last.time >= (_TROUBLED_SECONDS if report.visible else _CALM_SECONDS):
             self._last = report
-            self._pending.put(update if report.visible else report)
+            self._pending.put(update)
 
     def idle(self) -> None:
         if self._last.state is not State.IDLE:
@@ -46,9 +46,9 @@ class Status:
         while item := self._pending.get():
             report = item.report if isinstance(item, Update) else item
             self._entry.update(report.summary(), headline=report.headline)
-            if isinstance(item, Update):  # These stay after the cell has ended, as its last report.
-                self._entry.update(
-                    report=text.render(report, folded=False), snapshot=to_snapshot(item.evidence, report)
-                )
+            if isinstance(item, Update):
+                self._entry["snapshot"] = to_snapshot(item.evidence, report)
+            if report.visible:  # It stays after the cell has ended, as the last report.
+                self._entry["report"] = text.render(report, folded=False)
             self._record.write(self._entry)
         self._record.remove()

@@ -1,0 +1,123 @@
+"""The real pynvml against the stand-in library, NVIDIA's real PTX compiler, and the doctor."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from rig import wait_until
+
+WAIT = "import ctypes\nctypes.CDLL('libcuda.so.1').cuStreamSynchronize(None)"
+SLEEP = "import time; time.sleep(2)"
+
+
+def doctor(sandbox, *flags, shell=""):
+    code = "import sys; from jupyter_hangwatch.cli import main; sys.exit(main())"
+    command = ["sh", "-c", f'{shell}\nexec "$@"', "sh", sys.executable, "-c", code, "doctor", *flags]
+    done = subprocess.run(command, env=sandbox.env, capture_output=True, text=True, timeout=120)
+    failures = {line[6:21].strip(): line for line in done.stdout.splitlines() if line.startswith("FAIL")}
+    assert done.stderr == "" and done.returncode == bool(failures)
+    return done.stdout, failures
+
+
+def test_nvml_starts_only_for_a_long_cell_with_gpu_libraries_and_stops_when_idle(kernel, sandbox):
+    def nvml_ran_during(code):
+        cell, seen = kernel.start(code), []
+        cell.until(lambda: seen.extend(sandbox.running("probes.nvml")) or cell.done)
+        return bool(seen)
+
+    assert not nvml_ran_during(SLEEP)
+    assert not nvml_ran_during("import ctypes; ctypes.CDLL('libcuda.so.1')")
+    assert nvml_ran_during(SLEEP)
+    wait_until(lambda: not sandbox.running("probes.nvml"), "NVML to stop")
+
+
+def test_the_card_does_not_wait_for_a_hung_nvml_and_no_second_child_starts(kernel, sandbox):
+    sandbox.set_gpu("error=-1")
+    cell, children = kernel.start("import ctypes\nctypes.PyDLL('libcuda.so.1').cuInit(0)"), set()
+    first = cell.report()
+    assert first["causes"] == ["gpu-init"] and "GPU use unknown" in first["text"]
+    cell.until(lambda: children.update(sandbox.running("probes.nvml")) or cell.reports[-1]["causes"][0] != "gpu-init")
+    assert cell.reports[-1]["causes"][0] == "gpu-driver-fault" and "has not answered" in cell.reports[-1]["text"]
+    assert len(children) == 1
+
+
+def test_the_card_follows_the_gpu(kernel, sandbox):
+    sandbox.set_gpu(f"pid={kernel.pid} used=2048")
+    cell = kernel.start(WAIT)
+    text = cell.report(lambda report: report["state"] == "stalled")["text"]
+    assert "GPU idle" in text and "GPU 0% · Stand-in GPU, 2.0 GiB of 16.0 GiB, 25 W" in text
+    sandbox.set_gpu(f"pid={kernel.pid} busy=70")
+    assert cell.report(lambda report: report["state"] == "ended")["text"].startswith("Moving again")
+
+
+def test_another_notebook_is_named_as_the_holder_of_the_memory(kernel, sandbox):
+    with subprocess.Popen([sys.executable, "-c", "input()", "ipykernel_launcher"], stdin=subprocess.PIPE) as other:
+        try:
+            sandbox.set_gpu(f"pid={other.pid} used=16384")
+            cell = kernel.start("import ctypes\nctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(None, 1)")
+            text = cell.report(lambda report: report["causes"][:1] == ["gpu-out-of-memory"])["text"]
+        finally:
+            other.kill()
+    assert f"another notebook's kernel (process {other.pid}, 16.0 GiB)" in text
+
+
+def test_nvidias_real_ptx_compiler_is_recognised(kernel, sandbox):
+    library = Path(os.environ.get("CUDA_COMPAT", "/usr/local/cuda/compat")) / "libnvidia-ptxjitcompiler.so.1"
+    if not library.exists():
+        pytest.skip("set $CUDA_COMPAT to a folder with NVIDIA's compiler, such as that of conda-forge's cuda-compat")
+    torch = sandbox.folder / "site-packages/torch/lib"
+    torch.mkdir(parents=True)
+    (torch / "libtorch_python.so").write_bytes(b"\0sm_70\0sm_80 sm_86 compute_90\0")
+    kernel.run(f"""
+import ctypes, mmap
+with open({str(torch / "libtorch_python.so")!r}, "r+b") as file:
+    loaded = mmap.mmap(file.fileno(), 0)
+compiler, handle = ctypes.CDLL({str(library)!r}), ctypes.c_void_p()
+steps = "".join(f"fma.rn.f32 %f, %f, %f, {{n}}.5; st.global.f32 [%p+{{4 * n}}], %f;\\n" for n in range(2000))
+body = ".reg .f32 %f; .reg .b64 %p; ld.param.u64 %p, [p]; ld.global.f32 %f, [%p];" + steps + "ret;"
+entries = "".join(f".visible .entry k{{k}}(.param .u64 p) {{{{ {{body}} }}}}\\n" for k in range(100))
+ptx = (".version 7.0\\n.target sm_75\\n.address_size 64\\n" + entries).encode()
+assert compiler.nvPTXCompilerCreate(ctypes.byref(handle), ctypes.c_size_t(len(ptx)), ptx) == 0
+""")
+    cell = kernel.start("compiler.nvPTXCompilerCompile(handle, 1, (ctypes.c_char_p * 1)(b'--gpu-name=sm_90'))")
+    report = cell.report()
+    assert (report["state"], report["causes"]) == ("stalled", ["ptx-jit"])
+    assert "will probably end by itself" in report["text"]
+    assert "torch was built for sm_80, sm_86 and compute_90, and this GPU has compute capability 12.0" in report["text"]
+
+
+def test_doctor_passes_a_healthy_machine(sandbox):
+    sandbox.env["STAND_IN_SECONDS"] = "0"
+    output, failures = doctor(sandbox)
+    assert failures.keys() <= {"architectures"}  # An installed torch may be too old for the stand-in.
+    passed = {line[6:21].strip() for line in output.splitlines() if line.startswith("ok")}
+    assert passed >= {"py-spy", "ptrace", "ipywidgets", "relay", "NVML", "CUDA start", "address space"}
+
+
+def test_doctor_outlasts_a_hung_driver_and_gives_a_remedy_for_each_failure(sandbox):
+    sandbox.env["CUDA_CACHE_DISABLE"] = "1"
+    sandbox.set_gpu("mode=3 pid=1 used=16384")
+    _, failures = doctor(sandbox, "--deadline=1", shell="ulimit -v 30000000")
+    assert "did not finish in 1 s" in failures["CUDA start"]
+    assert "ulimit -v unlimited" in failures["address space"]
+    assert "-c DEFAULT" in failures["compute mode"]
+    assert "Unset `CUDA_CACHE_DISABLE`" in failures["PTX cache"]
+    assert "process 1" in failures["GPU memory"]
+    wait_until(lambda: not sandbox.processes())
+
+
+@pytest.mark.parametrize(
+    ("gpu", "check", "says"),
+    [("error=-1", "NVML", "has not answered"), ("error=15", "NVML", "lost"), ("init=18", "driver version", "Reboot")],
+)
+def test_doctor_names_a_sick_driver(sandbox, gpu, check, says):
+    sandbox.env["STAND_IN_SECONDS"] = "0"
+    sandbox.set_gpu(gpu)
+    assert says in doctor(sandbox)[1][check]
+
+
+def test_doctor_in_a_notebook_checks_that_kernel(kernel):
+    output = kernel.run("import os; os.environ['STAND_IN_SECONDS'] = '0'\n%hangwatch doctor").text()
+    assert "ok    relay" in output and "ok    CUDA start" in output
