@@ -62,6 +62,15 @@ class KernelRecord:
             self.path.unlink()
 
 
+def remove_stale() -> None:
+    """Entries of this machine whose watcher was killed along with its kernel."""
+    with contextlib.suppress(OSError):
+        for path in folder().glob("*-*-*.json"):
+            host, pid, _ = path.stem.rsplit("-", 2)
+            if host == os.uname().nodename and pid.isdigit() and path.stem != _identity(int(pid)):
+                path.unlink(missing_ok=True)
+
+
 def live_kernels() -> list[dict[str, Any]]:
     pids = {path.stem.split("-")[-2] for path in folder().glob("*-*-*.json")}
     records = (KernelRecord(pid).read() for pid in sorted(int(pid) for pid in pids if pid.isdigit()))

@@ -150,7 +150,8 @@ def run(check: Check, folder: Path) -> bool:
     passed = ready and (check.passes is None or (check.passes(reports) and not outcome.startswith("raised")))
     said = dict.fromkeys(f"{report['state']} {','.join(report['causes'])}".strip() for report in reports)
     verdict = "FAIL" if not passed else "ok" if check.passes else "noted"
-    print(f"{verdict:<6}{check.name:<12}{'the cell' if ready else 'the set-up'} {outcome}; said: {list(said) or 'nothing'}")
+    subject = "the cell" if ready else "the set-up"
+    print(f"{verdict:<6}{check.name:<12}{subject} {outcome}; said: {list(said) or 'nothing'}")
     return passed
 
 

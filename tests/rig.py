@@ -15,7 +15,7 @@ from jupyter_client import KernelManager
 ROOT = Path(__file__).parent.parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REGEX_HANG = "import re\nre.match(r'(a+)+$', 'a'*64+'!')"
-TIMEOUT = 25  # Generous: nothing here measures speed.
+TIMEOUT = 60  # Generous: nothing here measures speed.
 
 
 def load(patience=2, quiet_after=None):
@@ -157,7 +157,7 @@ class Cell:
 
 
 class Kernel:
-    def __init__(self, sandbox, transport="tcp", arguments=(), prelude=None):
+    def __init__(self, sandbox, transport="tcp", prelude=None):
         self.sandbox = sandbox
         self.cells = {}
         self.stray = []
@@ -166,12 +166,19 @@ class Kernel:
         launch = ["-m", "ipykernel_launcher"]
         if prelude:
             launch = ["-c", f"{prelude}\nfrom ipykernel import kernelapp\nkernelapp.launch_new_instance()"]
-        self.manager.kernel_spec.argv = [sys.executable, *launch, "-f", "{connection_file}", *arguments]
+        self.manager.kernel_spec.argv = [sys.executable, *launch, "-f", "{connection_file}"]
         with (sandbox.folder / "kernel.log").open("w") as log:
             self.manager.start_kernel(cwd=sandbox.folder, env=sandbox.env, stdout=log, stderr=log)
         self.client = self.manager.client()
         self.client.start_channels()
-        self.client.wait_for_ready(TIMEOUT)
+        try:
+            self.client.wait_for_ready(TIMEOUT)
+        except RuntimeError:
+            # Tests run side by side, and another may take a port between its being picked and bound.
+            if "Address already in use" not in self.log():
+                raise
+            self.close()
+            self.__init__(sandbox, transport, prelude)
         self.pid = self.manager.provisioner.pid
 
     def close(self):

@@ -199,3 +199,10 @@ def test_a_notebook_run_by_nbclient_is_valid_and_small(sandbox):
     assert outputs[0].metadata.hangwatch.state == "ended"
     assert WIDGET not in json.dumps(outputs)
     assert len(json.dumps(outputs)) < 1500 and len(nbformat.writes(notebook)) < 40_000
+
+
+def test_interrupt_ends_a_top_level_await(kernel):
+    cell = kernel.start("import asyncio\nawait asyncio.Event().wait()")
+    cell.click("Interrupt")
+    assert cell.finish().error == "CancelledError"
+    assert cell.reports[-1]["text"].startswith("Interrupted after")

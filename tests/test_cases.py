@@ -1,4 +1,4 @@
-"""Cells that really hang, or only look as if they did, each run in a real kernel. docs/development.md has the format."""
+"""Cells that hang, or only look as if they did, each in a real kernel. docs/development.md has the format."""
 
 import importlib.util
 import re

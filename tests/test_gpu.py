@@ -1,12 +1,18 @@
 """The real pynvml against the stand-in library, NVIDIA's real PTX compiler, and the doctor."""
 
+import json
 import os
+import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from rig import wait_until
+from rig import ROOT, wait_until
+
+from jupyter_hangwatch.core.snapshot import evidence_in
+from jupyter_hangwatch.core.verdict import judge
 
 WAIT = "import ctypes\nctypes.CDLL('libcuda.so.1').cuStreamSynchronize(None)"
 SLEEP = "import time; time.sleep(2)"
@@ -47,7 +53,7 @@ def test_the_card_follows_the_gpu(kernel, sandbox):
     sandbox.set_gpu(f"pid={kernel.pid} used=2048")
     cell = kernel.start(WAIT)
     text = cell.report(lambda report: report["state"] == "stalled")["text"]
-    assert "GPU idle" in text and "GPU 0% · Stand-in GPU, 2.0 GiB of 16.0 GiB, 25 W" in text
+    assert "GPU idle" in text and "GPU 0% · Stand-in GPU, 2.0 GiB of 16.0 GiB, 25 W, held by this kernel" in text
     sandbox.set_gpu(f"pid={kernel.pid} busy=70")
     assert cell.report(lambda report: report["state"] == "ended")["text"].startswith("Moving again")
 
@@ -121,3 +127,15 @@ def test_doctor_names_a_sick_driver(sandbox, gpu, check, says):
 def test_doctor_in_a_notebook_checks_that_kernel(kernel):
     output = kernel.run("import os; os.environ['STAND_IN_SECONDS'] = '0'\n%hangwatch doctor").text()
     assert "ok    relay" in output and "ok    CUDA start" in output
+
+
+def test_the_gpu_check_script_judges_and_saves_a_snapshot(sandbox, capsys):
+    script = runpy.run_path(str(ROOT / "scripts/gpu_check.py"))
+    jit = next(check for check in script["CHECKS"] if check.name == "forced-jit")
+    on_stand_in = replace(jit, setup="import ctypes", seconds=14, environment=sandbox.env)
+    compiles = replace(on_stand_in, cell="ctypes.CDLL('libnvidia-ptxjitcompiler.so.1')['__cuda_CallJitEntryPoint']()")
+    assert script["run"](compiles, sandbox.folder)
+    snapshot = json.loads((sandbox.folder / "forced-jit.json").read_text())
+    assert judge(evidence_in(snapshot)).causes[0].id == "ptx-jit"
+    assert not script["run"](replace(on_stand_in, cell="pass"), sandbox.folder)
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["ok", "FAIL"]

@@ -6,7 +6,9 @@ from rig import REGEX_HANG, ROOT, load
 
 
 def test_the_wheel_alone_shows_a_card(sandbox, start_kernel):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", sandbox.folder], cwd=ROOT, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", sandbox.folder], cwd=ROOT, check=True
+    )
     [wheel] = sandbox.folder.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(sandbox.folder / "site")
     sandbox.env["PYTHONPATH"] = str(sandbox.folder / "site")

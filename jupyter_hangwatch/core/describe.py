@@ -39,7 +39,8 @@ def headline(scene: Scene, state: State, causes: Sequence[Cause], silence: float
 
 
 def _cpu(scene: Scene) -> str:
-    recent = [point.cpu for point in scene.evidence.timeline if point.at > scene.now - RECENT]
+    timeline = scene.evidence.timeline
+    recent = [point.cpu for point in timeline if point.at > timeline[-1].at - RECENT]
     return cores(sum(recent) / len(recent)) if recent else "CPU use unknown"
 
 
@@ -106,7 +107,7 @@ def facts(scene: Scene) -> tuple[str, ...]:
 
 def gpu_note(scene: Scene) -> str:
     if not scene.evidence.gpu:
-        return "unknown" if scene.context.gpu_libraries else "not in use"
+        return "unknown" if scene.may_use_gpu else "not in use"
     devices = gpu.our_devices(scene.evidence.gpu[-1], scene.context.environment)
     notes = []
     for device in devices:
@@ -115,6 +116,12 @@ def gpu_note(scene: Scene) -> str:
             details.append(f"{size(device.memory_used)} of {size(device.memory_total)}")
         if device.power is not None:
             details.append(f"{device.power:.0f} W")
+        if device.processes:
+            details.append(
+                f"held by {series(('this kernel' if p.ours else f'process {p.pid}' for p in device.processes), 3)}"
+            )
+        if device.xids:
+            details.append(f"Xid {series(map(str, device.xids))}")
         notes.append(", ".join(details))
     return "; ".join(notes[:2]) + (f"; {len(notes) - 2} more" if len(notes) > 2 else "") or "unknown"
 

@@ -210,6 +210,7 @@ class FileLock:
     path: str
     holder: int | None = None
     command: str = ""
+    exclusive: bool = True
 
 
 @dataclass(frozen=True)
@@ -218,6 +219,7 @@ class Context:
 
     environment: dict[str, str] = field(default_factory=dict)
     gpu_libraries: tuple[str, ...] = ()
+    opaque: bool = False  # Its libraries may not be listed, so having none means nothing.
     preloaded: tuple[str, ...] = ()
     address_space_limit: int | None = None
     cpu_quota: float | None = None

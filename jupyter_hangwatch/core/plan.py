@@ -68,6 +68,6 @@ def may_pause(scene: Scene, report: Report, hinted: Callable[[], bool]) -> bool:
         return progress.silent_for(scene.evidence, signs, scene.here_since) >= _shortest(scene.evidence)
 
     # While the cell's own thread spins, what others do is beside the point.
-    if silent_despite(progress.BYSTANDERS if scene.spinning else frozenset({progress.SHARED_GPU})):
+    if not scene.native and silent_despite(progress.BYSTANDERS if scene.spinning else frozenset({progress.SHARED_GPU})):
         return True
     return silent_despite(progress.BACKGROUND | {progress.OWN_WRITES}) and hinted()

@@ -92,7 +92,9 @@ def in_look(scene: Scene, last: Look, look: Look) -> Iterator[str]:
     cell_reads = any(new.tid == scene.pid and _grew(old.read, new.read) for old, new in pairs)
     if moved_bytes > _BULK_BYTES_PER_SECOND * seconds or (cell_reads and _reads_on(last.kernel, look.kernel, scene)):
         yield FILES
-    if not scene.spinning and look.paused == last.paused and any(_was_woken(old, new) for old, new in pairs):
+    # A native pool's threads wake each other in an endless loop too, so only those that run Python count.
+    woken = any(_was_woken(old, new) and scene.frames_of(new.tid) for old, new in pairs)
+    if woken and not scene.spinning and look.paused == last.paused:
         yield THREADS
 
 

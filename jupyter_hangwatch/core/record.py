@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from . import gpu, progress
 from .evidence import Dump, Evidence, GpuReading, Look, Point, Process, Sample, Thread, Unavailable
+from .frames import within_cell
 from .scene import Scene
 
 T = TypeVar("T")
@@ -49,12 +50,14 @@ def add_look(evidence: Evidence, look: Look) -> Evidence:
 
     children = tuple(tracked(child, False) for child in look.children)
     look = replace(look, kernel=tracked(look.kernel, look.paused > last.paused), children=children)
-    evidence = replace(evidence, looks=(*evidence.looks[-5:], look))
+    evidence = replace(evidence, looks=(*evidence.looks[-5:-1], _without_files(last), look))
     return _note(evidence, progress.in_look(Scene(evidence), last, look))
 
 
 def add_dump(evidence: Evidence, dump: Dump) -> Evidence:
-    evidence = replace(evidence, dumps=_thinned(evidence.dumps, dump, 20))
+    plumbing = Scene(evidence).plumbing
+    earlier = (*evidence.dumps[:-1], *(_without_plumbing(last, plumbing) for last in evidence.dumps[-1:]))
+    evidence = replace(evidence, dumps=_thinned(earlier, dump, 20))
     return _note(evidence, progress.in_dump(Scene(evidence)))
 
 
@@ -87,6 +90,17 @@ def _note(evidence: Evidence, seen: Iterable[str]) -> Evidence:
         else:
             signs[sign] = now
     return replace(evidence, signs=signs, glimpses=glimpses)
+
+
+def _without_files(look: Look) -> Look:
+    children = tuple(replace(child, files=()) for child in look.children)
+    return replace(look, kernel=replace(look.kernel, files=()), children=children)
+
+
+def _without_plumbing(dump: Dump, plumbing: set[int]) -> Dump:
+    """Only the newest dump is shown, so older ones need not keep Jupyter's threads, or its frames around the cell."""
+    kept = (stack for stack in dump.stacks if stack.tid not in plumbing)
+    return Dump(dump.at, tuple(replace(s, frames=s.frames[: len(within_cell(s.frames)) + 1]) for s in kept))
 
 
 def _track(before: Thread | None, thread: Thread, before_at: float, disturbed: bool) -> Thread:

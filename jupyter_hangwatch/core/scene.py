@@ -150,6 +150,12 @@ class Scene:
     def busy_others(self) -> list[Thread]:
         return [thread for thread in self.others if self.is_busy(thread)]
 
+    @cached_property
+    def burner(self) -> Thread | None:
+        """The thread that burns CPU on the cell's behalf."""
+        holder = [thread for thread in self.busy_others if thread.tid == self.gil_holder]
+        return self.thread if self.spinning else next(iter(holder or self.busy_others), None)
+
     @property
     def parked_since(self) -> float:
         return self.now if self.thread.parked_since is None else self.thread.parked_since
@@ -251,7 +257,11 @@ class Scene:
         if self.gil_held or not self.is_busy(thread):
             return False
         recent = [stack for dump in self.evidence.dumps[-4:] if (stack := dump.of(thread.tid))]
-        moves = len({stack.frames for stack in recent[-3:]}) > 1
+        moves = len({within_cell(stack.frames) for stack in recent[-3:]}) > 1
+        # Holding the GIL means running bytecode only if the sidecar has had its turn meanwhile.
+        asked = self.evidence.unanswered_since
+        if not moves and asked is not None and asked <= self.here_since + GIL_SILENCE:
+            return False
         return moves or (bool(recent) and 2 * sum(bool(stack.holds_gil) for stack in recent) >= len(recent))
 
     @cached_property
@@ -322,6 +332,10 @@ class Scene:
         return find(self.merged_frames(self.pid), file, name)
 
     # The GPU
+
+    @property
+    def may_use_gpu(self) -> bool:
+        return bool(self.context.gpu_libraries) or self.context.opaque
 
     @cached_property
     def gpu_activity(self) -> gpu.Activity | None:

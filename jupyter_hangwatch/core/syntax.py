@@ -92,15 +92,16 @@ def _is_huge(node: ast.expr) -> bool:
     return False
 
 
+def assigned(code: str, names: Collection[str]) -> list[ast.expr]:
+    """The values that `code` gives to any of these names."""
+    statements = (node for node in ast.walk(parse(code)) if isinstance(node, ast.Assign))
+    return [node.value for node in statements if any(getattr(target, "id", "") in names for target in node.targets)]
+
+
 def endless_iterator(node: ast.AST, code: str) -> str | None:
     """The text of an iterator with no end that `node` uses, directly or through a name that `code` assigns."""
     names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
-    assigned = [
-        statement.value
-        for statement in ast.walk(parse(code))
-        if isinstance(statement, ast.Assign) and any(getattr(target, "id", "") in names for target in statement.targets)
-    ]
-    found = (call for root in [node, *assigned] for call in _endless_calls(root))
+    found = (call for root in [node, *assigned(code, names)] for call in _endless_calls(root))
     return next((ast.unparse(call) for call in found), None)
 
 

@@ -11,12 +11,14 @@ from .report import Cause, Confidence, Report, State
 from .scene import Scene
 
 _MOST_CAUSES = 3
+_LEAST_WATCHED = 2.0  # Seconds.
 
 
-def judge(evidence: Evidence) -> Report:
+def judge(evidence: Evidence, later: float = 0.0) -> Report:
+    """`later` moves the report's clock on, for while a slow probe keeps new evidence from coming."""
     scene, run = Scene(evidence), evidence.run
     state, causes = _state_and_causes(scene)
-    time = run.started + scene.now
+    time = run.started + scene.now + later
     if state not in (State.QUIET, State.STALLED):
         return Report(state, run.execution_count, time=time, elapsed=scene.now)
     line, where = describe.where(scene)
@@ -24,7 +26,7 @@ def judge(evidence: Evidence) -> Report:
     return Report(
         state,
         run.execution_count,
-        headline=describe.headline(scene, state, causes, silence),
+        headline=describe.headline(scene, state, causes, silence + later),
         time=time,
         elapsed=scene.now,
         line=line,
@@ -43,7 +45,9 @@ def _state_and_causes(scene: Scene) -> tuple[State, tuple[Cause, ...]]:
     evidence, run = scene.evidence, scene.evidence.run
     if progress.is_waiting(scene):
         return State.WAITING, ()
-    if scene.now < min(run.patience, run.quiet_after):
+    shortest = min(run.patience, run.quiet_after)
+    # A watcher that came late must see for itself first.
+    if scene.now < shortest or scene.now - evidence.samples[0].at < min(shortest / 2, _LEAST_WATCHED):
         return State.WORKING, ()
     causes = _due(scene, RULES) or _due(scene, FALLBACK_RULES)
     faults = {cause.id for cause in causes if cause.stalled}

@@ -60,10 +60,12 @@ def answer(question: dict[str, Any], namespace: dict[str, Any], task: asyncio.Ta
         joined = _self_in(innermost.get(thread["ident"]), "/threading.py", ("join",))
         thread["joining"] = getattr(joined, "native_id", None)
     cell = innermost.get(threading.main_thread().ident or 0)
+    chain = list(_coroutine_chain(task))
+    tasks = filter(_is_users_task, asyncio.all_tasks(task.get_loop()) - {task}) if task else ()
     inside = {
         "threads": known,
-        "awaiting": [_describe(frame) for frame in _coroutine_chain(task)][::-1],
-        "other_tasks": sum(map(_is_users_task, asyncio.all_tasks(task.get_loop()) - {task})) if task else 0,
+        "awaiting": [_describe(frame) for frame in reversed(chain)],
+        "other_tasks": sum(getattr(other.get_coro(), "cr_frame", None) not in chain for other in tasks),
         "loop_blocked": _blocks_own_loop(cell, task),
         "lock_file": _lock_file(cell),
         "sized": [name for name in question["names"] if _is_sized(namespace.get(name))],
@@ -75,7 +77,7 @@ def answer(question: dict[str, Any], namespace: dict[str, Any], task: asyncio.Ta
         {"tid": t["tid"], "name": t["name"], "frames": [_describe(f) for f in outward(innermost.get(t["ident"]))]}
         for t in known
     ]
-    del innermost, cell
+    del innermost, cell, chain
     contended = _gil_is_contended()
     return {"inside": inside, "stacks": [{**stack, "holds_gil": contended} for stack in stacks]}
 
@@ -100,12 +102,21 @@ def _self_in(frame: FrameType | None, file: str, names: Iterable[str]) -> Any:
 
 
 def _coroutine_chain(task: asyncio.Task[Any] | None) -> Iterator[FrameType]:
-    coroutine: Any = task.get_coro() if task and not task.done() else None
-    if getattr(coroutine, "cr_running", True):
-        return
-    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
-        yield frame
-        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
+    """Outermost first, and on into the task that this one waits for."""
+    followed = set()
+    while task and not task.done() and task not in followed and not getattr(task.get_coro(), "cr_running", True):
+        followed.add(task)
+        coroutine: Any = task.get_coro()
+        in_asyncio = False
+        while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
+            yield frame
+            in_asyncio = "/asyncio/task" in frame.f_code.co_filename and frame.f_code.co_name != "sleep"
+            coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
+        waiter = getattr(task, "_fut_waiter", None)
+        # `gather` keeps its children. `wait` and a task group wait on a bare future, so any other task may be theirs.
+        others = filter(_is_users_task, asyncio.all_tasks(task.get_loop()) - followed) if in_asyncio else ()
+        candidates = [*getattr(waiter, "_children", [waiter]), *sorted(others, key=lambda other: other.get_name())]
+        task = next((each for each in candidates if isinstance(each, asyncio.Task) and not each.done()), None)
 
 
 def _is_users_task(task: asyncio.Task[Any]) -> bool:

@@ -44,6 +44,7 @@ def read(pid: int, environ_address: int = 0, lock_file: str | None = None) -> Co
     return Context(
         environment=environment,
         gpu_libraries=libraries,
+        opaque=not mappings,
         preloaded=_preloaded(at_start.get("LD_PRELOAD", ""), mappings),
         address_space_limit=int(limit[1]) if limit else None,
         cpu_quota=_cpu_quota(pid),
@@ -105,11 +106,13 @@ def _cpu_quota(pid: int) -> float | None:
 
 def _locks(pid: int, lock_file: str | None) -> tuple[FileLock, ...]:
     holders: dict[int, list[int]] = {}
-    waited_for = set()
+    waited_for, exclusive = set(), set()
     for line in procfs.read_or_empty("/proc/locks").splitlines():
         if match := re.search(r"(-?\d+) \w+:\w+:(\d+) ", line):
             if "->" not in line:
                 holders.setdefault(int(match[2]), []).append(int(match[1]))
+                if " WRITE " in line:
+                    exclusive.add((int(match[2]), int(match[1])))
             elif int(match[1]) == pid:
                 waited_for.add(int(match[2]))
     paths = {lock_file: lock_file} if lock_file else {}
@@ -125,5 +128,7 @@ def _locks(pid: int, lock_file: str | None) -> tuple[FileLock, ...]:
             inode = os.stat(path).st_ino
             ours_counts = name == lock_file or inode in waited_for
             candidates = sorted((h for h in holders.get(inode, []) if h != pid or ours_counts), key=lambda h: h == pid)
-            found += [FileLock(name, h if h > 0 else None, clip(procfs.command(h), 100)) for h in candidates[:1]]
+            for holder in candidates[:1]:
+                command = clip(procfs.command(holder), 100)
+                found.append(FileLock(name, holder if holder > 0 else None, command, (inode, holder) in exclusive))
     return tuple(found)

@@ -72,8 +72,7 @@ class Watcher:
                 self._guarded(self._on_deadline)
 
     def close(self) -> None:
-        if self._run and self._run.next_deadline is None:
-            self._run.end("ended")
+        self._guarded(self._end_run, "ended")
         self._shared.gpu.stop()
         self._status.close()
         # A dying kernel closes the channel a moment before it is gone. One that only unloaded us keeps its folder.

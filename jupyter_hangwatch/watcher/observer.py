@@ -6,6 +6,7 @@ import functools
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -67,6 +68,7 @@ class Observer:
         self._paused = 0.0
         self._next_native = self._no_pause_until = 0.0
         self._native_tries = 0
+        self._gpu_is_unreadable = False
         self._traces: set[int] = set()
         self._stopped = threading.Event()
         threading.Thread(target=self._follow, name="observer", daemon=True).start()
@@ -105,7 +107,7 @@ class Observer:
             return
         if self._is_due("context", 2.0 if progress.silent_for(self._evidence) < 1 else 1.0):
             self._read_context()
-        if self._evidence.context.gpu_libraries and "gpu" not in self._evidence.unavailable:
+        if Scene(self._evidence).may_use_gpu and not self._gpu_is_unreadable:
             self._read_gpu()
         interval = plan.look_interval(self._evidence, self._report)
         if interval is not None and self._is_due("look", interval):
@@ -164,7 +166,9 @@ class Observer:
             return
         reading = self._shared.gpu.poll(self._evidence.now, [pid, *process.descendants(pid)])
         if isinstance(reading, Unavailable):
-            self._evidence = record.set_unavailable(replace(self._evidence, gpu=()), "gpu", reading)
+            self._gpu_is_unreadable = True
+            problem = reading if self._evidence.context.gpu_libraries else None
+            self._evidence = record.set_unavailable(replace(self._evidence, gpu=()), "gpu", problem)
             self._shared.gpu.stop()
         elif reading:
             self._evidence = record.add_gpu(self._evidence, reading)
@@ -207,14 +211,19 @@ class Observer:
 
     def _read_native(self) -> None:
         started, had = clock(), self._evidence.native
-        self._evidence = self._stacks.native(self._evidence)
+        with ThreadPoolExecutor(1) as pool:
+            dump = pool.submit(self._stacks.native, self._evidence)
+            # Readings of a paused kernel would mislead, so none are taken; but the card goes on ticking.
+            while not wait([dump], timeout=0.5).done:
+                self._post(Update(self._evidence, judge(self._evidence, clock() - started), settled=False))
+        self._evidence = dump.result()
         took = clock() - started
         self._paused += took
         self._native_tries += 1
         failed = self._evidence.native is had
         soon = failed and not had and self._native_tries < 4
-        wait = 0.5 if soon else max(took / _PAUSE_BUDGET, min(300, 4 * 2**self._native_tries))
-        self._next_native = clock() - self._origin + wait
+        delay = 0.5 if soon else max(took / _PAUSE_BUDGET, min(300, 4 * 2**self._native_tries))
+        self._next_native = clock() - self._origin + delay
         if not failed and self._evidence.context.gpu_libraries:
             self._after_gpu_dump()
 

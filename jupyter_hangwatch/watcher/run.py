@@ -39,7 +39,7 @@ class WatchedRun:
         self._drawn_at = 0.0
         self._moving_since: float | None = None
         self._interrupted_at: float | None = None
-        self._interrupt_failed = self._confirming = self._dismissed = self._has_prepared = False
+        self._interrupt_failed = self._confirming = self._dismissed = self._has_prepared = self._has_ended = False
         if shared.frontend:
             shared.frontend.begin(started["parent"])
 
@@ -71,7 +71,7 @@ class WatchedRun:
         report, before = update.report, self._shown
         if not self._has_prepared and progress.silent_for(update.evidence) > self._run.patience / 2:
             self._prepare_widgets()
-        if self._dismissed and update.evidence.dismissed is None:
+        if self._has_ended or (self._dismissed and update.evidence.dismissed is None):
             return  # Judged before the click.
         if not report.visible:
             # An interrupted cell stirs before it ends, and that is not moving again.
@@ -80,11 +80,12 @@ class WatchedRun:
                 self._take_down("Moving again")
             return
         self._shown, self._moving_since = update, None
-        is_news = not before or not before.settled or before.report.summary() != report.summary()
+        is_news = not before or (before.settled, before.report.summary()) != (update.settled, report.summary())
         if is_news or protocol.clock() - self._drawn_at >= _REDRAW_SECONDS:
             self._draw()
 
     def end(self, outcome: str) -> None:
+        self._has_ended = True
         if self._observer:
             self._observer.stop()
         self._take_down(outcome.capitalize())

@@ -15,7 +15,7 @@ from ..core.scene import Scene
 from ..probes import fault_handler, pyspy
 from .kernel import Kernel
 
-_ANSWER_SECONDS = 0.15
+_ANSWER_SECONDS = 0.25
 _LARGEST_FILE = 1 << 20
 _MOST_CHILDREN = 6
 _LASTING = (pyspy.ABSENT, pyspy.DENIED)

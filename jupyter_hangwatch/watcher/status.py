@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.report import Report, State
 from ..core.snapshot import to_snapshot
-from ..store import KernelRecord
+from ..store import KernelRecord, remove_stale
 from ..views import text
 from .kernel import Kernel
 from .observer import Update
@@ -43,6 +43,7 @@ class Status:
         self._thread.join(0.5)
 
     def _write(self) -> None:
+        remove_stale()
         while item := self._pending.get():
             report = item.report if isinstance(item, Update) else item
             self._entry.update(report.summary(), headline=report.headline)

@@ -77,7 +77,12 @@ def test_the_process_list_beats_the_variable():
 
 @pytest.mark.parametrize(
     ("architectures", "capability", "missing"),
-    [(["sm_80"], (8, 6), False), (["sm_86"], (8, 0), True), (["compute_90"], (12, 0), True), (["sm_120"], (12, 1), False)],
+    [
+        (["sm_80"], (8, 6), False),
+        (["sm_86"], (8, 0), True),
+        (["compute_90"], (12, 0), True),
+        (["sm_120"], (12, 1), False),
+    ],
 )
 def test_a_binary_runs_within_its_major_version(architectures, capability, missing):
     found = cuda_setup.missing_binaries([Build("torch", tuple(architectures))], [Gpu(0, capability=capability)])

@@ -10,9 +10,10 @@ from jupyter_hangwatch.core.verdict import judge
 
 PID = 7
 LOOP = "while x != 1:\n    x += 0.1"
+IN_LOOP = Frame("<module>", "/cell", 2)
 
 
-def spin(seconds, each=lambda at: {}, frames=(Frame("<module>", "/cell", 2),)):
+def spin(seconds, each=lambda at: {}, frames=(IN_LOOP,)):
     """A Python loop, seen once a second."""
     evidence = Evidence(Run(PID, LOOP, 1), sources={"/cell": Source(LOOP, LOOP, 1, running=True)})
     for at in range(1, seconds + 1):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ..report import Cause
 from ..scene import Scene
-from . import children, gpu, gpu_start, io, locks, spins, waits
+from . import children, compilers, gpu, gpu_start, io, iterators, locks, regex, spins, waits
 
 Rule = Callable[[Scene], Cause | None]
 
@@ -35,11 +35,11 @@ RULES: tuple[Rule, ...] = (
     locks.executor_self_wait,
     locks.relock,
     locks.threads_deadlocked,
-    spins.regex_backtracking,
+    regex.regex_backtracking,
     spins.timing_loop,
-    spins.compiling,
-    spins.endless_iterator,
-    spins.endless_dataset,
+    compilers.compiling,
+    iterators.endless_iterator,
+    iterators.endless_dataset,
     waits.starved,
     io.silent_peer,
     io.blocked_io,

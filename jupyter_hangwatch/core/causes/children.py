@@ -33,6 +33,13 @@ def _is_frozen(scene: Scene, child: Process) -> bool:
     return bool(threads) and all(map(scene.waits_for_ever, threads))
 
 
+def _waits_among_sleepers(scene: Scene, child: Process) -> bool:
+    """It waits on a lock shared between processes, while no process or thread that could release it will run."""
+    threads = [worker.threads[0] for worker in scene.workers if not _is_idle_worker(scene, worker) or worker is child]
+    threads += [thread for thread in scene.task_runners if scene.users(scene.frames_of(thread.tid))]
+    return all(t.wait and t.wait.call == "futex" and not t.wait.timed and scene.is_parked(t) for t in threads)
+
+
 def _at(scene: Scene, child: Process) -> str:
     frames = scene.child_frames(child)
     if not frames:
@@ -122,8 +129,11 @@ def lost_worker(scene: Scene) -> Cause | None:
         return None
     if not exits and not (in_pool and workers):
         return None
-    if in_pool and any(scene.users(scene.frames_of(t.tid)) for t in scene.task_runners if not scene.waits_for_ever(t)):
-        return None  # A thread pool at work, or a slow iterator that feeds the pool.
+    active = [scene.frames_of(thread.tid) for thread in scene.task_runners if not scene.waits_for_ever(thread)]
+    if scene.busy_others or any(
+        scene.users(frames) or find(frames, "/multiprocessing/pool", "worker") for frames in active
+    ):
+        return None  # Large arguments on their way, a slow iterator that feeds the pool, or a thread pool at work.
     exits.sort(key=lambda exit: (exit.code != 0, exit.at))
     seen = [f"Worker {code(exit.name)} (process {exit.pid}) {_how_it_ended(exit)}." for exit in exits[-1:]]
     if error := scene.evidence.stderr.strip().rpartition("\n")[2]:
@@ -152,7 +162,11 @@ def stuck_worker(scene: Scene) -> Cause | None:
         for child in scene.awaited_leaves
         if not ((child.forked or scene.child_frames(child)) and _is_idle_worker(scene, child))
     ]
-    frozen = [child for child in suspects if _is_frozen(scene, child) or child.threads[0].state == "T"]
+    frozen = [
+        child
+        for child in suspects
+        if _is_frozen(scene, child) or child.threads[0].state == "T" or _waits_among_sleepers(scene, child)
+    ]
     blocked = [child for child in suspects if child.threads[0].wait and not scene.sleeps_on(child)]
     if not (child := next(iter(frozen or blocked), None)):
         return None

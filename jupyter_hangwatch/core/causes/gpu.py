@@ -24,7 +24,7 @@ def _waiting(scene: Scene) -> Frame | None:
         return find(frames, "", _WAIT_CALLS) or find(frames, DRIVER_LIBRARIES)
     calls = (syntax.callee(call) for call in scene.calls(scene.frames))
     by_name = find(scene.frames[:1], "/torch/cuda/", "synchronize") or any(c.endswith("Synchronize") for c in calls)
-    return scene.frames[0] if by_name and scene.context.gpu_libraries else None
+    return scene.frames[0] if by_name and scene.may_use_gpu else None
 
 
 def _devices(scene: Scene) -> list[Gpu]:

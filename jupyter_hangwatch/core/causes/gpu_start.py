@@ -26,7 +26,7 @@ DRIVER_LIBRARIES = r"libcuda\.|libcudart|libnvidia-|libhsa-runtime|libamdhip"
 
 def starting(scene: Scene) -> Frame | None:
     """The frame which shows that CUDA is starting."""
-    if not scene.in_one_call or not scene.context.gpu_libraries:
+    if not scene.in_one_call or not scene.may_use_gpu:
         return None
     if frame := find(scene.native_frames(), "", _START_CALLS):
         return frame

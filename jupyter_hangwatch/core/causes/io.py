@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import shlex
 
-from .. import progress
+from .. import progress, syntax
 from ..evidence import Connection, Process, Thread
 from ..frames import find
 from ..progress import BACKGROUND
@@ -64,6 +65,18 @@ def full_pipe(scene: Scene) -> Cause | None:
     return None
 
 
+def _polls_for_a_lock(scene: Scene) -> bool:
+    """It naps inside a call, as SQLite does, or in a loop that tries a lock. Other naps are about something else."""
+    if not scene.frames or not scene.wait or scene.wait.call != "sleep" or scene.is_parked(scene.thread):
+        return False
+    if any("LOCK_NB" in ast.unparse(loop) for _, loop in scene.loops(scene.frames)):
+        return True
+    in_database = find(scene.frames, "/sqlite3/|/sqlalchemy/|/pandas/io/sql")
+    return bool(in_database) or any(
+        syntax.callee(c).startswith(("execute", "commit")) for c in scene.calls(scene.frames)
+    )
+
+
 def file_lock(scene: Scene) -> Cause | None:
     locks, path = scene.context.locks, None
     blocked = scene.wait is not None and scene.wait.call == "lock"
@@ -73,8 +86,8 @@ def file_lock(scene: Scene) -> Cause | None:
         return None
     elif find(scene.frames, r"/filelock/|/file_baton\.py$|/portalocker/|/fasteners/", "acquire|wait|lock"):
         path = scene.inside.lock_file
-    elif scene.wait and scene.wait.call == "sleep" and locks and not scene.is_parked(scene.thread):
-        path = locks[0].path  # It polls with a file open that is locked, as SQLite does.
+    elif _polls_for_a_lock(scene):
+        path = next((lock.path for lock in locks if lock.exclusive), None)
     if not path:
         return None
     lock = next((lock for lock in locks if lock.path == path), None)

@@ -137,11 +137,15 @@ def threads_deadlocked(scene: Scene) -> Cause | None:
     else:
         stuck = [t.tid for t in scene.others if scene.users(scene.frames_of(t.tid)) and scene.waits_for_ever(t)]
         joined = any(thread.tid == scene.pid and thread.joining in stuck for thread in scene.inside.threads)
-        mutual = len(stuck) > 1 or any(locks[tid][0] and locks[scene.pid][1] for tid in stuck)
-        if not (mutual and (joined or scene.waits_for_ever(scene.thread))) or scene.wakers or scene.workers:
+        importing = all(find(scene.frames_of(tid), "<frozen importlib") for tid in (scene.pid, *stuck[:1]))
+        mutual = len(stuck) > 1 or (joined and importing) or any(locks[tid][0] and locks[scene.pid][1] for tid in stuck)
+        # Idle consumers of one queue wait for ever too, but not for each other.
+        if not (mutual and (joined or locks[scene.pid][0])) or scene.wakers or scene.workers:
             return None
         fix = (
             "Each waits for something that only another of them would do. Give the waits a `timeout` to find out which."
         )
+        if importing:
+            fix = "Do not wait for a thread while a module is being imported: it cannot import that module meanwhile."
     seen = [_waiting_at(scene, tid) for tid in stuck[:6]]
     return _deadlock(scene, "Threads wait for each other", seen, fix, not scene.wakers, stuck)

@@ -19,6 +19,9 @@ _STARVED_SHARE = 0.85
 def abandoned_wait(scene: Scene) -> Cause | None:
     if not scene.waits_for_ever(scene.thread) or scene.gil_held or scene.culprit_frame() or not scene.frames:
         return None
+    in_python = find(scene.frames[:1], r"/(?:threading|queue)\.py$") or scene.users(scene.frames[:1])
+    if not in_python or scene.busy_others:
+        return None
     # Whoever still runs Python, or is a worker, may yet answer.
     if scene.workers or any(not scene.waits_for_ever(thread) for thread in scene.task_runners):
         return None
@@ -44,10 +47,13 @@ def abandoned_wait(scene: Scene) -> Cause | None:
 
 
 def abandoned_await(scene: Scene) -> Cause | None:
-    if not scene.awaiting or not find(scene.frames[:1], "/asyncio/(?:locks|queues)") or scene.workers:
-        waits_bare = scene.awaiting and scene.users(scene.frames[:1]) and not scene.inside.other_tasks
-        if not waits_bare or scene.workers or scene.task_runners:
-            return None
+    if not scene.awaiting or scene.workers:
+        return None
+    on_primitive = find(scene.frames[:1], "/asyncio/(?:locks|queues)")
+    # A bare future may belong to a thread or to another task.
+    on_future = scene.users(scene.frames[:1]) and not (scene.inside.other_tasks or scene.task_runners)
+    if not (on_primitive or on_future):
+        return None
     tasks = scene.inside.other_tasks
     others = (
         f"{tasks} other task{'s' * (tasks > 1)} could still end it." if tasks else "No other task is left to end it."
