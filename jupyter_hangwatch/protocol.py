@@ -1,6 +1,6 @@
 """What a kernel and its watcher say to each other: one JSON object a line, on a socket pair that only they hold.
 
-Kernel to watcher: hello, source, started, settings, ended, answer. Watcher to kernel: ask, more, done.
+Kernel to watcher: hello, source, started, settings, ended, answer. Watcher to kernel: ask, more, wake, done.
 """
 
 from __future__ import annotations

@@ -63,6 +63,10 @@ class Sandbox:
                     found.append(process)
         return found
 
+    def record(self):
+        """What the watcher has stored about the kernel."""
+        return next((json.loads(path.read_text()) for path in self.folder.glob("runtime/hangwatch/*.json")), None)
+
     def set_gpu(self, settings):
         (self.folder / "gpu.new").write_text(settings)
         (self.folder / "gpu.new").replace(self.folder / "gpu")
@@ -189,14 +193,8 @@ class Kernel:
     def log(self):
         return (self.sandbox.folder / "kernel.log").read_text(errors="replace")
 
-    def record(self):
-        """What the watcher has stored about this kernel."""
-        return next(
-            (json.loads(path.read_text()) for path in self.sandbox.folder.glob("runtime/hangwatch/*.json")), None
-        )
-
     def wait_for_watcher(self):
-        wait_until(self.record, "the watcher")
+        wait_until(self.sandbox.record, "the watcher")
         return wait_until(lambda: self.sandbox.running("watcher.loop"))[0]
 
     def pump(self):

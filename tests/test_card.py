@@ -2,14 +2,16 @@
 
 import json
 import signal
+import threading
 import time
 
 import nbclient
 import nbformat
 import pytest
-from rig import REGEX_HANG, WIDGET, load, wait_until
+from rig import REGEX_HANG, TIMEOUT, WIDGET, load, wait_until
 
 CUDA_HANG = "import ctypes\nctypes.PyDLL('libcuda.so.1').cuInit(0)"
+UNTIL_GO = "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.1)"
 ENDLESS = "while True:\n    pass"
 
 
@@ -105,8 +107,12 @@ def test_interrupt_spares_background_children_but_reaches_os_system(kernel):
 
 
 def test_keep_waiting_holds_for_that_run_only(kernel, sandbox):
-    cell = kernel.start("import time\nend = time.time() + 11\nwhile time.time() < end:\n    pass")
+    cell = kernel.start(UNTIL_GO)
     cell.click("Keep waiting")
+    cell.report(lambda report: report["state"] == "ended")
+    later = time.monotonic() + 6  # Time enough for the line to have come back.
+    cell.until(lambda: time.monotonic() > later)
+    (sandbox.folder / "go").touch()
     cell.finish()
     states = [report["state"] for report in cell.reports]
     assert states[states.index("ended") :] == ["ended"]
@@ -129,9 +135,9 @@ def test_card_folds_when_the_cell_moves_again_and_returns_for_the_next_stall(ker
 
 def test_card_comes_back_after_clear_output(kernel, sandbox):
     cell = kernel.start(
-        "import os, threading, time\nfrom IPython.display import clear_output\n"
+        "import contextvars, os, threading, time\nfrom IPython.display import clear_output\n"
         "def clear():\n    while not os.path.exists('go'):\n        time.sleep(0.1)\n    clear_output()\n"
-        "threading.Thread(target=clear).start()\n"
+        "threading.Thread(target=contextvars.copy_context().run, args=[clear]).start()\n"
         "lock = threading.Lock()\nlock.acquire()\nlock.acquire()"
     )
     cell.report()
@@ -165,12 +171,12 @@ def test_a_cell_that_makes_progress_is_never_paused(start_kernel, sandbox):
     assert (cell.text(), cell.reports) == ("[0]\n", [])
 
 
-def test_a_watcher_that_was_suspended_does_not_count_the_gap(start_kernel):
+def test_a_watcher_that_was_suspended_does_not_count_the_gap(start_kernel, sandbox):
     kernel = start_kernel()
     kernel.run(load(4))
     watcher = kernel.wait_for_watcher()
     cell = kernel.start(REGEX_HANG)
-    wait_until(lambda: kernel.record()["state"] == "working")
+    wait_until(lambda: sandbox.record()["state"] == "working")
     watcher.send_signal(signal.SIGSTOP)
     time.sleep(8)  # The gap itself.
     watcher.send_signal(signal.SIGCONT)
@@ -191,9 +197,14 @@ def test_users_text_stays_text(kernel):
 
 
 def test_a_notebook_run_by_nbclient_is_valid_and_small(sandbox):
-    cells = [load(), "import time\nend = time.time() + 7\nwhile time.time() < end:\n    pass"]
+    def release_the_cell():
+        wait_until(lambda: notebook.cells[1].outputs)
+        (sandbox.folder / "go").touch()
+
+    cells = [load(), UNTIL_GO]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in cells])
-    nbclient.NotebookClient(notebook).execute(env=sandbox.env, cwd=sandbox.folder)
+    threading.Thread(target=release_the_cell, daemon=True).start()
+    nbclient.NotebookClient(notebook, timeout=TIMEOUT).execute(env=sandbox.env, cwd=sandbox.folder)
     nbformat.validate(notebook)
     outputs = notebook.cells[1].outputs
     assert outputs[0].metadata.hangwatch.state == "ended"

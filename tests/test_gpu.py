@@ -52,8 +52,9 @@ def test_the_card_does_not_wait_for_a_hung_nvml_and_no_second_child_starts(kerne
 def test_the_card_follows_the_gpu(kernel, sandbox):
     sandbox.set_gpu(f"pid={kernel.pid} used=2048")
     cell = kernel.start(WAIT)
-    text = cell.report(lambda report: report["state"] == "stalled")["text"]
-    assert "GPU idle" in text and "GPU 0% · Stand-in GPU, 2.0 GiB of 16.0 GiB, 25 W, held by this kernel" in text
+    report = cell.report(lambda report: report["state"] == "stalled" and "GPU 0%" in report["text"])
+    assert "GPU idle" in report["text"]
+    assert "Stand-in GPU, 2.0 GiB of 16.0 GiB, 25 W, held by this kernel" in report["text"]
     sandbox.set_gpu(f"pid={kernel.pid} busy=70")
     assert cell.report(lambda report: report["state"] == "ended")["text"].startswith("Moving again")
 
@@ -132,7 +133,7 @@ def test_doctor_in_a_notebook_checks_that_kernel(kernel):
 def test_the_gpu_check_script_judges_and_saves_a_snapshot(sandbox, capsys):
     script = runpy.run_path(str(ROOT / "scripts/gpu_check.py"))
     jit = next(check for check in script["CHECKS"] if check.name == "forced-jit")
-    on_stand_in = replace(jit, setup="import ctypes", seconds=14, environment=sandbox.env)
+    on_stand_in = replace(jit, setup="import ctypes", environment=sandbox.env)
     compiles = replace(on_stand_in, cell="ctypes.CDLL('libnvidia-ptxjitcompiler.so.1')['__cuda_CallJitEntryPoint']()")
     assert script["run"](compiles, sandbox.folder)
     snapshot = json.loads((sandbox.folder / "forced-jit.json").read_text())

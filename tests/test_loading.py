@@ -39,12 +39,13 @@ def test_loading_twice_reloading_and_unloading(kernel, sandbox):
     assert kernel.start(REGEX_HANG).report()["state"] == "stalled"
 
 
-def test_off_on_and_status(kernel):
+def test_off_on_and_status(kernel, sandbox):
     kernel.run("%hangwatch off")
     assert kernel.run(SPIN).outputs == []
     assert "hangwatch is off" in kernel.run("%hangwatch").text()
     kernel.run("%hangwatch on")
     cell = kernel.start(REGEX_HANG)
+    wait_until(lambda: (sandbox.record() or {}).get("state") == "stalled")
     cell.click("Interrupt")
     cell.finish()
     status = kernel.run("%hangwatch").text()
@@ -157,7 +158,7 @@ def test_nothing_outlives_the_kernel(start_kernel, sandbox, killed):
         kernel.client.shutdown()
     assert process.wait(TIMEOUT) == (-9 if killed else 0)
     wait_until(lambda: not sandbox.processes(), "our processes to end")
-    assert not os.path.exists(folder) and kernel.record() is None
+    assert not os.path.exists(folder) and sandbox.record() is None
 
 
 def test_terminal_ipython_gets_the_report_as_text(sandbox):
@@ -178,7 +179,7 @@ def test_status_command_lists_kernels(kernel, sandbox):
         return subprocess.run(command, env=sandbox.env, capture_output=True, text=True, check=True).stdout
 
     kernel.start(REGEX_HANG).report()
-    wait_until(lambda: kernel.record()["state"] == "stalled")
+    wait_until(lambda: sandbox.record()["state"] == "stalled")
     [entry] = json.loads(status("--json"))
     assert (entry["pid"], entry["line"], entry["causes"]) == (kernel.pid, 2, ["regex-backtracking"])
     assert status().split()[:2] == [str(kernel.pid), "stalled"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import progress
+from . import progress, syntax
 from .evidence import Evidence
 from .report import Report
 from .scene import Scene
@@ -61,6 +61,8 @@ def may_pause(scene: Scene, report: Report, hinted: Callable[[], bool]) -> bool:
     wait = scene.wait
     if wait and (wait.call == "epoll" or any(t.startswith("socket:") for t in scene.kernel.targets(wait))):
         return False  # A pause makes these return EINTR.
+    if any(syntax.callee(call) == "sleep" for call in scene.calls(scene.frames)):
+        return False  # They would add nothing.
     if report.visible:
         return True
 

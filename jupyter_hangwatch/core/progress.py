@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -132,7 +133,9 @@ def is_waiting(scene: Scene) -> bool:
     if not is_asleep(scene, scene.thread, frames) or scene.thread.parked_since is None:
         return False
     # One sleep of many, in a loop that need not end, is polling.
-    polls = scene.here_since < scene.parked_since - 1 and (scene.open_loop(frames) or not scene.users(frames[:1]))
+    here = [sample for sample in scene.evidence.samples if sample.at >= scene.here_since]
+    woke = any(b.thread.wakeups > a.thread.wakeups and b.paused == a.paused for a, b in itertools.pairwise(here))
+    polls = woke and (scene.open_loop(frames) or not scene.users(frames[:1]))
     return not polls and scene.is_parked(scene.thread)
 
 

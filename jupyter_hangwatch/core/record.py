@@ -67,6 +67,13 @@ def add_gpu(evidence: Evidence, reading: GpuReading) -> Evidence:
     return _note(evidence, signs.get(gpu.activity(reading, evidence.context.environment), []))
 
 
+def set_unanswered(evidence: Evidence, since: float | None) -> Evidence:
+    """When the sidecar speaks again after a long silence, the call that held the GIL has returned."""
+    before = evidence.unanswered_since
+    returned = before is not None and since != before and evidence.now - before >= evidence.run.patience / 2
+    return _note(replace(evidence, unanswered_since=since), [progress.ADVANCED] if returned else [])
+
+
 def set_unavailable(evidence: Evidence, probe: str, problem: Unavailable | None) -> Evidence:
     if evidence.unavailable.get(probe) == problem:
         return evidence

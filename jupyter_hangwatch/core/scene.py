@@ -257,12 +257,17 @@ class Scene:
         if self.gil_held or not self.is_busy(thread):
             return False
         recent = [stack for dump in self.evidence.dumps[-4:] if (stack := dump.of(thread.tid))]
-        moves = len({within_cell(stack.frames) for stack in recent[-3:]}) > 1
+        if len({within_cell(stack.frames) for stack in recent[-3:]}) > 1:
+            return True
         # Holding the GIL means running bytecode only if the sidecar has had its turn meanwhile.
         asked = self.evidence.unanswered_since
-        if not moves and asked is not None and asked <= self.here_since + GIL_SILENCE:
+        if not recent or (asked is not None and asked <= self.here_since + GIL_SILENCE):
             return False
-        return moves or (bool(recent) and 2 * sum(bool(stack.holds_gil) for stack in recent) >= len(recent))
+        if recent[-1].holds_gil is None:
+            # Without py-spy: bytecode must stop to let the sidecar answer, and native code need not.
+            before = (t for look in self.evidence.looks[:1] for t in look.kernel.threads if t.tid == thread.tid)
+            return any(thread.wakeups > earlier.wakeups for earlier in before)
+        return 2 * sum(bool(stack.holds_gil) for stack in recent) >= len(recent)
 
     @cached_property
     def in_one_call(self) -> bool:

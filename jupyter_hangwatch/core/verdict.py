@@ -11,7 +11,7 @@ from .report import Cause, Confidence, Report, State
 from .scene import Scene
 
 _MOST_CAUSES = 3
-_LEAST_WATCHED = 2.0  # Seconds.
+_LONGEST_WITHOUT_STACKS = 5.0  # Seconds.
 
 
 def judge(evidence: Evidence, later: float = 0.0) -> Report:
@@ -45,9 +45,7 @@ def _state_and_causes(scene: Scene) -> tuple[State, tuple[Cause, ...]]:
     evidence, run = scene.evidence, scene.evidence.run
     if progress.is_waiting(scene):
         return State.WAITING, ()
-    shortest = min(run.patience, run.quiet_after)
-    # A watcher that came late must see for itself first.
-    if scene.now < shortest or scene.now - evidence.samples[0].at < min(shortest / 2, _LEAST_WATCHED):
+    if scene.now < min(run.patience, run.quiet_after) or not _has_seen_enough(scene):
         return State.WORKING, ()
     causes = _due(scene, RULES) or _due(scene, FALLBACK_RULES)
     faults = {cause.id for cause in causes if cause.stalled}
@@ -57,6 +55,15 @@ def _state_and_causes(scene: Scene) -> tuple[State, tuple[Cause, ...]]:
     if evidence.dismissed is None and (quiet or any(_silence(scene, cause) >= run.quiet_after for cause in causes)):
         return State.QUIET, causes
     return State.WORKING, ()
+
+
+def _has_seen_enough(scene: Scene) -> bool:
+    """A watcher that came late, or is short of CPU, waits for two stacks and for the sidecar's answer or silence."""
+    evidence = scene.evidence
+    if len(evidence.dumps) < 2:
+        return scene.now - evidence.samples[0].at >= _LONGEST_WITHOUT_STACKS
+    asked = evidence.unanswered_since
+    return asked is None or scene.gil_held or asked > evidence.dumps[1].at + 1
 
 
 def _due(scene: Scene, rules: Iterable[Rule]) -> tuple[Cause, ...]:

@@ -29,7 +29,7 @@ class Hooks:
         self._run: protocol.Message | None = None
         self._options = CellOptions()
         self._task: asyncio.Task[Any] | None = None
-        self._sidecar = Sidecar(self._introduction, lambda question: inside.answer(question, shell.user_ns, self._task))
+        self._sidecar = Sidecar(self._introduction, self._answer, self._wake_loop)
 
     @property
     def watcher_pid(self) -> int | None:
@@ -131,6 +131,15 @@ class Hooks:
                 source = {"code": transformed_code, "typed": typed, "execution_count": number}
                 self._sidecar.send("source", file=file, source=source, running=is_cell)
         return file
+
+    def _answer(self, question: protocol.Message) -> protocol.Message:
+        return inside.answer(question, self._shell.user_ns, self._task)
+
+    def _wake_loop(self) -> None:
+        """ipykernel queues the cancelling of an `await` from its signal handler, but leaves the event loop asleep."""
+        if task := self._task:
+            with contextlib.suppress(RuntimeError):
+                task.get_loop().call_soon_threadsafe(lambda: None)
 
     def _current_count(self) -> int | None:
         files = relay.cell_numbers(self._shell)

@@ -12,7 +12,6 @@ import multiprocessing.process
 import os
 import sys
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
@@ -77,9 +76,7 @@ def answer(question: dict[str, Any], namespace: dict[str, Any], task: asyncio.Ta
         {"tid": t["tid"], "name": t["name"], "frames": [_describe(f) for f in outward(innermost.get(t["ident"]))]}
         for t in known
     ]
-    del innermost, cell, chain
-    contended = _gil_is_contended()
-    return {"inside": inside, "stacks": [{**stack, "holds_gil": contended} for stack in stacks]}
+    return {"inside": inside, "stacks": stacks}
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:
@@ -158,10 +155,3 @@ def _unreaped_exits() -> Iterator[dict[str, Any]]:
             if status and status.si_status:
                 code = status.si_status if status.si_code == os.CLD_EXITED else -status.si_status
                 yield {"at": 0.0, "name": process.name, "pid": process.pid, "code": code}
-
-
-def _gil_is_contended() -> bool:
-    """A thread that runs bytecode gives the GIL back only after the switch interval."""
-    start = time.perf_counter()
-    time.sleep(0.0005)
-    return time.perf_counter() - start > sys.getswitchinterval()

@@ -181,11 +181,11 @@ def _tap_shell(app: Any, folder: str) -> None:
     near, far, copies = _sockets(bound.context, (zmq.PAIR, zmq.PAIR, zmq.PUB), prepare)
     _retarget(stream, near)
     app.shell_socket = near
-    # Early releases of ipykernel 7 send replies on the socket itself.
+    # Early releases of ipykernel 7 send replies on the socket itself, which can swallow the news of the next request.
     thread = getattr(app, "shell_channel_thread", None)
     for holder in (thread, getattr(thread, "_manager", None)):
         if holder is not None and getattr(holder, "_shell_socket", None) is bound:
-            holder._shell_socket = near
+            holder._shell_socket = stream
     _start_proxy(bound, far, copies)
 
 

@@ -22,9 +22,14 @@ _ACKNOWLEDGE_SECONDS = 1.5
 
 
 class Sidecar:
-    def __init__(self, introduce: Callable[[], Iterable[bytes]], answer: Callable[[protocol.Message], Any]) -> None:
-        """`introduce` gives all that a new watcher must be told."""
-        self._introduce, self._answer = introduce, answer
+    def __init__(
+        self,
+        introduce: Callable[[], Iterable[bytes]],
+        answer: Callable[[protocol.Message], Any],
+        wake: Callable[[], None],
+    ) -> None:
+        """`introduce` gives all that a new watcher must be told. `wake` is called after each interrupt."""
+        self._introduce, self._answer, self._wake = introduce, answer, wake
         self._starts: collections.deque[float] = collections.deque(maxlen=_MOST_STARTS)
         self._acknowledged = threading.Event()
         self._awaited = 0
@@ -93,6 +98,8 @@ class Sidecar:
     def _handle(self, message: protocol.Message) -> None:
         if message["kind"] == "done" and message["run"] == self._awaited:
             self._acknowledged.set()
+        elif message["kind"] == "wake":
+            self._wake()
         elif message["kind"] == "ask":
             try:
                 answer = self._answer(message)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import importlib
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, Protocol
@@ -15,7 +19,24 @@ if TYPE_CHECKING:
     from ..views.widgets import CardWidget
 
 
+@functools.cache
+def _importer() -> threading.Thread:
+    """These imports take about a second, which must neither be added to `patience` nor hold up the loop."""
+
+    def work() -> None:
+        with contextlib.suppress(ImportError):
+            for module in ("jupyter_client.session", "jupyter_hangwatch.views.widgets"):
+                importlib.import_module(module)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
 class Card(Protocol):
+    def prepare(self) -> bool:
+        """Start getting ready to be shown. True once that is done."""
+
     def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
         """`settled` is false while native stacks are about to follow."""
 
@@ -28,6 +49,9 @@ class TextCard:
 
     def __init__(self) -> None:
         self._printed: object = None
+
+    def prepare(self) -> bool:
+        return True
 
     def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
         gist = (report.state, [cause.id for cause in report.causes])
@@ -53,12 +77,15 @@ class NotebookCard:
         self._bottom: object = None
         self._clears = self._additions = -1
 
+    def prepare(self) -> bool:
+        return not _importer().is_alive()
+
     def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
         output = self._frontend.output
         # Start again at the bottom of the cell if our outputs were cleared, or have been left behind.
         if output.clears != self._clears or (not self._is_up and output.additions != self._additions):
             self._id, self._displayed, self._is_up = f"hw-{uuid.uuid4().hex[:12]}", set(), False
-            self._clears = output.clears
+            self._clears, self._additions = output.clears, output.additions
         if not self._is_up:
             self._new_widget()
         if self._widget:
@@ -79,7 +106,7 @@ class NotebookCard:
     def end(self, report: Report) -> None:
         if not self._is_up:
             return
-        self._is_up, self._additions = False, self._frontend.output.additions
+        self._is_up = False
         for part in ("buttons", "rest"):
             self._display(part, {"text/html": html.NOTHING})
         line = {"text/html": html.last_line(report.headline), "text/plain": report.headline}

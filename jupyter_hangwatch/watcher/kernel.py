@@ -83,6 +83,7 @@ class Kernel:
         for pid in targets:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGINT)
+        self.send("wake")
 
     def kill(self) -> None:
         """Jupyter starts a new kernel when the old one ends."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -39,7 +38,7 @@ class WatchedRun:
         self._drawn_at = 0.0
         self._moving_since: float | None = None
         self._interrupted_at: float | None = None
-        self._interrupt_failed = self._confirming = self._dismissed = self._has_prepared = self._has_ended = False
+        self._interrupt_failed = self._confirming = self._dismissed = self._has_ended = False
         if shared.frontend:
             shared.frontend.begin(started["parent"])
 
@@ -69,8 +68,9 @@ class WatchedRun:
 
     def on_update(self, update: Update) -> None:
         report, before = update.report, self._shown
-        if not self._has_prepared and progress.silent_for(update.evidence) > self._run.patience / 2:
-            self._prepare_widgets()
+        is_near = report.visible or progress.silent_for(update.evidence) > self._run.patience / 2
+        if is_near and not self._card.prepare():
+            return
         if self._has_ended or (self._dismissed and update.evidence.dismissed is None):
             return  # Judged before the click.
         if not report.visible:
@@ -92,20 +92,6 @@ class WatchedRun:
         if self._shared.frontend:
             self._shared.frontend.wait_until_relayed()
             self._shared.frontend.follow_output(False)
-
-    def _prepare_widgets(self) -> None:
-        """These imports take about a second, which must not be added to `patience`."""
-        self._has_prepared = True
-
-        def prepare() -> None:
-            for module in ("jupyter_client.session", "jupyter_hangwatch.views.widgets"):
-                try:
-                    importlib.import_module(module)
-                except ImportError:
-                    return
-
-        if self._shared.frontend:
-            threading.Thread(target=prepare, daemon=True).start()
 
     def _draw(self) -> None:
         if not self._shown:

@@ -48,7 +48,7 @@ class StackReader:
 
     def with_silence(self, evidence: Evidence) -> Evidence:
         asked = self._kernel.asked_at
-        return replace(evidence, unanswered_since=None if asked is None else max(0.0, asked - self._origin))
+        return record.set_unanswered(evidence, None if asked is None else max(0.0, asked - self._origin))
 
     def python(self, evidence: Evidence, from_sidecar: tuple[Stack, ...]) -> Evidence:
         """Nothing here pauses the kernel."""
