@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 
-from . import cells, gpu, syntax
-from .evidence import Dump, Evidence, Frame, Look, Process, Sample, Source, Thread, Wait
-from .frames import find, is_interpreter, is_system, is_users_file, python_only, short_path, within_cell
+from . import gpu
+from .evidence import Dump, Evidence, Frame, Look, Process, Sample, Thread, Wait
+from .frames import find, is_interpreter, is_system, python_only, within_cell
+from .listing import Listing
 from .words import clip, code
 
 RECENT = 3.0  # Seconds over which load is averaged.
@@ -22,9 +22,9 @@ def _unpaused(first: Sample | Look, last: Sample | Look) -> float:
     return max(last.at - first.at - (last.paused - first.paused), 1e-3)
 
 
-class Scene:
+class Scene(Listing):
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+        super().__init__(evidence)
         self.now = evidence.now
         self.pid = evidence.run.pid  # Also the id of the thread that runs cells.
         self.context = evidence.context
@@ -226,6 +226,9 @@ class Scene:
         frames = self.merged_frames(tid or self.pid)
         return frames[: next((i for i, frame in enumerate(frames) if frame.library is None), len(frames))]
 
+    def within(self, file: str, name: str = ".*") -> Frame | None:
+        return find(self.merged_frames(self.pid), file, name)
+
     def culprit_frame(self, tid: int | None = None) -> Frame | None:
         """The innermost native frame that is neither the system's nor the interpreter's."""
         return next((f for f in self.native_frames(tid) if not is_system(f) and not is_interpreter(f)), None)
@@ -274,67 +277,6 @@ class Scene:
         """Nothing shows that the cell has come back from the call that it is in."""
         steady = len(self.evidence.dumps) > 1 and self.here_since <= self.evidence.dumps[-2].at
         return steady and not self.runs_python(self.thread)
-
-    # The user's source
-
-    def source_of(self, frame: Frame) -> Source | None:
-        return self.evidence.sources.get(frame.file) if frame.library is None else None
-
-    def code_of(self, frame: Frame) -> str:
-        source = self.source_of(frame)
-        return source.code if source else ""
-
-    def is_running_cell(self, frame: Frame) -> bool:
-        source = self.source_of(frame)
-        return bool(source and source.running)
-
-    def is_users(self, frame: Frame) -> bool:
-        return frame.library is None and (frame.file in self.evidence.sources or is_users_file(frame.file))
-
-    def users(self, frames: Iterable[Frame]) -> list[Frame]:
-        return [frame for frame in frames if self.is_users(frame)]
-
-    def line_of(self, frame: Frame, line: int | None = None) -> int:
-        source = self.source_of(frame)
-        return cells.typed_line(source, line or frame.line) if source else line or frame.line
-
-    def text_of(self, frame: Frame, line: int | None = None) -> str:
-        source = self.source_of(frame)
-        return clip(cells.text_at(source, line or frame.line)) if source else ""
-
-    def place(self, frame: Frame, line: int | None = None) -> str:
-        source = self.source_of(frame)
-        if source and source.typed is not None:
-            unnumbered = "This cell" if source.running else "An earlier cell"
-            name = unnumbered if source.execution_count is None else f"In [{source.execution_count}]"
-        else:
-            name = short_path(frame.file)
-        return f"{name}, line {self.line_of(frame, line)}"
-
-    def quote(self, frame: Frame, line: int | None = None) -> str:
-        """Such as "`with lock:` (In [3], line 4)"."""
-        text = self.text_of(frame, line) or frame.name
-        return f"{code(text)} ({self.place(frame, line)})"
-
-    def quote_innermost(self, frames: Sequence[Frame]) -> str:
-        """The same for the innermost of the user's frames, or failing that of any Python frame."""
-        known = self.users(frames) or python_only(frames)
-        return self.quote(known[0]) if known else "native code"
-
-    def calls(self, frames: Sequence[Frame]) -> list[ast.Call]:
-        """The calls on the innermost line, if that line is the user's."""
-        return [call for frame in frames[:1] for call in syntax.calls(self.code_of(frame), frame.line)]
-
-    def loops(self, frames: Iterable[Frame]) -> list[tuple[Frame, syntax.Loop]]:
-        """The user's loops that these frames are in, innermost first."""
-        return [(f, loop) for f in self.users(frames) for loop in reversed(syntax.loops(self.code_of(f), f.line))]
-
-    def open_loop(self, frames: Iterable[Frame]) -> tuple[Frame, syntax.Loop] | None:
-        """The innermost of those that is not known to end."""
-        return next((pair for pair in self.loops(frames) if not syntax.is_bounded(pair[1], self.inside.sized)), None)
-
-    def within(self, file: str, name: str = ".*") -> Frame | None:
-        return find(self.merged_frames(self.pid), file, name)
 
     # The GPU
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
+import re
 import signal
 import socket
 import threading
@@ -65,6 +66,12 @@ class Kernel:
     def source(self, file: str, run: int) -> Source | None:
         source, its_run = self._sources.get(file, (None, None))
         return source and replace(source, running=its_run == run)
+
+    def file_assigning(self, name: str) -> str | None:
+        """The latest cell that gives this global a value."""
+        assignment = re.compile(rf"^{re.escape(name)} *=", re.MULTILINE)
+        cells = reversed(list(self._sources.items()))
+        return next((file for file, (source, _) in cells if assignment.search(source.code)), None)
 
     def is_alive(self) -> bool:
         try:

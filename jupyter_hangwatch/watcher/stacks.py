@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import tokenize
 from dataclasses import replace
@@ -29,6 +30,7 @@ class StackReader:
         self._failures = 0
         self._signalled_for: float | None = None
         self._child_turn = 0
+        self._looked_up: set[str] = set()
 
     @property
     def has_py_spy(self) -> bool:
@@ -66,7 +68,7 @@ class StackReader:
             self._failures = 0
             evidence = record.set_unavailable(evidence, "stacks", None)
         dump = Dump(evidence.now, stacks)
-        return record.add_dump(self._with_sources(evidence, dump), dump)
+        return self._with_definitions(record.add_dump(self._with_sources(evidence, dump), dump))
 
     def native(self, evidence: Evidence) -> Evidence:
         stacks = self.spy.dump(self._kernel.pid, self._tids(), native=True)
@@ -114,6 +116,17 @@ class StackReader:
             for frame, caller in zip(frames, (*frames[1:], None), strict=False):
                 if frame.file not in sources and (source := self._source(evidence, frame, caller)):
                     sources[frame.file] = source
+        return replace(evidence, sources=sources)
+
+    def _with_definitions(self, evidence: Evidence) -> Evidence:
+        """The cells that made what the stuck line calls, such as a compiled pattern."""
+        scene, sources = Scene(evidence), dict(evidence.sources)
+        calls = scene.calls(scene.users(scene.frames)) if scene.in_one_call else []
+        names = {node.id for call in calls for node in ast.walk(call.func) if isinstance(node, ast.Name)}
+        for file in filter(None, map(self._kernel.file_assigning, names - self._looked_up)):
+            if source := self._kernel.source(file, self._run):
+                sources[file] = source
+        self._looked_up |= names
         return replace(evidence, sources=sources)
 
     def _source(self, evidence: Evidence, frame: Frame, caller: Frame | None) -> Source | None:

@@ -1,10 +1,12 @@
 """Evidence over time, on a simulated clock."""
 
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_hangwatch.core import record
-from jupyter_hangwatch.core.evidence import Dump, Evidence, Frame, Run, Sample, Source, Stack, Thread
+from jupyter_hangwatch.core.evidence import Context, Dump, Evidence, Frame, Run, Sample, Source, Stack, Thread
 from jupyter_hangwatch.core.report import State
 from jupyter_hangwatch.core.verdict import judge
 
@@ -49,3 +51,16 @@ def test_a_deep_stack_is_folded():
     frames = (*[Frame("ping", "/cell", 2), Frame("pong", "/cell", 2)] * 1500, Frame("<module>", "/cell", 2))
     [stack] = judge(spin(31, frames=frames)).stacks
     assert len(stack.rows) <= 40 and stack.rows[-1].name == "<module>"
+
+
+def test_starvation_names_the_quota_or_the_swap():
+    def cause(context, state, queued, major_faults):
+        def readings(at):
+            thread = Thread(PID, state=state, runnable=at * queued, queued=at * queued, written=0)
+            return {"thread": thread, "major_faults": at * major_faults}
+
+        return judge(replace(spin(40, readings), context=context)).causes[0]
+
+    assert "a quota of 0.5 cores" in cause(Context(cpu_quota=0.5), "R", 0.9, 0).seen[0]
+    assert "2.0 GiB of the kernel is in swap" in cause(Context(swapped=2 << 30), "D", 0, 500).seen[0]
+    assert cause(Context(cpu_quota=0.5), "R", 0.5, 0).id == "python-loop"

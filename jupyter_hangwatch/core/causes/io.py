@@ -166,7 +166,8 @@ def blocked_io(scene: Scene) -> Cause | None:
     targets = [wait.path] if wait and wait.path else scene.kernel.targets(wait)
     target = series(map(code, targets), 3) or "a file"
     if thread.state == "D":
-        if scene.within("libcuda|libnvidia") or any("/dev/nvidia" in name for name in targets):
+        paging = wait is None and scene.context.swapped
+        if paging or scene.within("libcuda|libnvidia") or any("/dev/nvidia" in name for name in targets):
             return None
         seen = f"It is in uninterruptible sleep on {target}" + (f", in {code(thread.wchan)}." if thread.wchan else ".")
         fix = "A disk or a network file system is not answering. See `dmesg` and `findmnt`."

@@ -20,7 +20,7 @@ _CAN_EXPLODE = re.compile(r"\(.*(?:[*+}|]|(?<!\()\?).*\)[*+{]|(\\?.|\[.*\])[*+]\
 
 
 def _pattern(scene: Scene, frames: Sequence[Frame]) -> str | None:
-    """The pattern, if the user's line has it as a literal, or by a name that the same source assigns once."""
+    """The pattern, if the user's line has it as a literal, or by a name that is assigned once."""
     frame = next(iter(scene.users(frames)), None)
     calls = [call for call in scene.calls([frame] if frame else []) if syntax.callee(call) in _CALLS]
     if not frame or len(calls) != 1:
@@ -29,7 +29,8 @@ def _pattern(scene: Scene, frames: Sequence[Frame]) -> str | None:
     uses_module = owner is None or getattr(owner, "id", "") in ("re", "regex")
     node: ast.expr | None = next(iter(calls[0].args), None) if uses_module else owner
     if isinstance(node, ast.Name):
-        values = syntax.assigned(scene.code_of(frame), {node.id})
+        sources = scene.evidence.sources.values()
+        values = [value for source in sources for value in syntax.assigned(source.code, {node.id})]
         node = values[0] if len(values) == 1 else None
     if isinstance(node, ast.Call) and syntax.callee(node) == "compile":
         node = next(iter(node.args), None)

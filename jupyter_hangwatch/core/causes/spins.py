@@ -116,21 +116,39 @@ def native_loop(scene: Scene) -> Cause | None:
     )
 
 
+def _time_asked_for(scene: Scene) -> float | None:
+    """Seconds that the `time_evaluator` in view is set to take at least, if its arguments are plain numbers."""
+    nodes = (node for source in scene.evidence.sources.values() for node in ast.walk(syntax.parse(source.code)))
+    calls = [node for node in nodes if isinstance(node, ast.Call) and syntax.callee(node) == "time_evaluator"]
+    if len(calls) != 1 or len(calls[0].args) > 3:
+        return None
+    given = {keyword.arg: getattr(keyword.value, "value", None) for keyword in calls[0].keywords}
+    repeat, milliseconds = given.get("repeat", 1), given.get("min_repeat_ms", 0)
+    return repeat * milliseconds / 1000 if isinstance(repeat, int) and isinstance(milliseconds, int) else None
+
+
 def timing_loop(scene: Scene) -> Cause | None:
     if not scene.burner or not scene.in_one_call:
         return None
     if not (scene.within("/tvm/runtime/module", "evaluator") or scene.within("tvm", ".*TimeEvaluator.*")):
         return None
+    asked = _time_asked_for(scene)
+    # It takes a few tries to find how many runs fill `min_repeat_ms`.
+    overdue = bool(asked and scene.now - scene.here_since > 3 * asked)
+    seen = ["`time_evaluator` repeats an operation until it has taken `min_repeat_ms`."]
+    if asked:
+        seen.append(f"Its settings ask for about {asked:g} s in all.")
     return Cause(
         "timing-loop",
         "TVM's timer keeps repeating a measurement",
         "in TVM's timing loop",
-        ("`time_evaluator` repeats an operation until it has taken `min_repeat_ms`, and has not got there.",),
+        tuple(seen),
         (
-            "An operation that measures zero time never does. Bound the repeats with `limit_zero_time_iterations=100`.",
+            "An operation that measures zero time never gets there. Bound it with `limit_zero_time_iterations=100`.",
             "Or pass `min_repeat_ms=0`.",
         ),
-        stalled=True,
+        Confidence.LIKELY if overdue else Confidence.POSSIBLE,
+        stalled=overdue,
     )
 
 
