@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,6 +25,7 @@ DENIED = Unavailable(
     "Start a container with `--cap-add SYS_PTRACE`; on a host, run `sudo sysctl kernel.yama.ptrace_scope=1`.",
 )
 _PYTHON_SECONDS, _NATIVE_SECONDS = 3.0, 10.0
+_HANDS_OFF_SECONDS = 3.0
 
 
 def find_program() -> str | None:
@@ -37,6 +39,11 @@ class PySpy:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: subprocess.Popen[bytes] | None = None
+        self._no_pause_until = 0.0
+
+    @property
+    def may_pause(self) -> bool:
+        return time.monotonic() >= self._no_pause_until
 
     def dump(self, pid: int, tids: Mapping[int, int], native: bool = False) -> tuple[Stack, ...] | Unavailable:
         """Only a native dump pauses the process. `tids` maps Python's thread identifiers to the system's."""
@@ -45,6 +52,8 @@ class PySpy:
         command = [program, "dump", "--json", "--pid", str(pid), "--native" if native else "--nonblocking"]
         try:
             with self._lock:
+                if native and not self.may_pause:
+                    return Unavailable("A signal was on its way.")
                 pipe = subprocess.PIPE
                 process = self._running = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
         except OSError as error:
@@ -65,8 +74,9 @@ class PySpy:
             return Unavailable("py-spy's answer could not be read.")
 
     def cancel(self) -> None:
-        """End the dump in progress. The system lets the target go on when its tracer dies."""
+        """End the dump in progress, and pause nothing for a while. The target goes on when its tracer dies."""
         with self._lock:
+            self._no_pause_until = time.monotonic() + _HANDS_OFF_SECONDS
             if self._running and self._running.poll() is None:
                 self._running.kill()
                 try:

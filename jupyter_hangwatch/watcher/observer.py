@@ -27,6 +27,7 @@ from .stacks import StackReader
 
 T = TypeVar("T")
 _PAUSE_BUDGET = 0.02  # The share of time that native dumps may take.
+_SLOW_DUMP = 8.0  # Seconds. One that fails after so long is not tried again at once.
 _LOOKS_BUSY = f"{JIT_LIBRARIES}|libnccl"  # Libraries whose stalls look like progress.
 _SUBJECTS = {
     "process": "the kernel's counters",
@@ -66,7 +67,7 @@ class Observer:
         self._changes: list[Callable[[Evidence], Evidence]] = []
         self._last: dict[str, float] = {}
         self._paused = 0.0
-        self._next_native = self._no_pause_until = 0.0
+        self._next_native = 0.0
         self._native_tries = 0
         self._gpu_is_unreadable = False
         self._traces: set[int] = set()
@@ -78,7 +79,6 @@ class Observer:
 
     def hands_off(self) -> None:
         """Before a signal: a dump could swallow it, or delay it."""
-        self._no_pause_until = clock() + 3
         self._stacks.spy.cancel()
 
     def stop(self) -> None:
@@ -197,7 +197,7 @@ class Observer:
         if self._evidence.native and not scene.native:  # The cell has moved on.
             self._evidence, self._native_tries = replace(self._evidence, native=None, compiler_threads=()), 0
             self._next_native = self._paused / _PAUSE_BUDGET
-        if not self._stacks.has_py_spy or scene.now < self._next_native or clock() < self._no_pause_until:
+        if not self._stacks.has_py_spy or scene.now < self._next_native or not self._stacks.spy.may_pause:
             return False
         return plan.may_pause(scene, self._report, functools.partial(self._has_fresh_traces, scene))
 
@@ -221,7 +221,7 @@ class Observer:
         self._paused += took
         self._native_tries += 1
         failed = self._evidence.native is had
-        soon = failed and not had and self._native_tries < 4
+        soon = failed and not had and self._native_tries < 4 and took < _SLOW_DUMP
         delay = 0.5 if soon else max(took / _PAUSE_BUDGET, min(300, 4 * 2**self._native_tries))
         self._next_native = clock() - self._origin + delay
         if not failed and self._evidence.context.gpu_libraries:
