@@ -132,6 +132,7 @@ def test_a_stopped_watcher_does_not_block_cells(kernel):
         kernel.run(f"text = '{'x' * 1_000_000}'\nimport time; time.sleep(1.1)\nprint(len(text))").text() == "1000000\n"
     )
     watcher.resume()
+    wait_until(lambda: kernel.run("print(get_ipython()._hangwatch._hooks._sidecar._link.backlog)").text() == "0\n")
     assert kernel.start(REGEX_HANG).report()["line"] == 2
 
 

@@ -52,11 +52,10 @@ class ChangedPages:
         return len(changed) if previous else None
 
     def forgive(self) -> None:
-        """Forget what has changed since the last count in the busiest pages, because we caused it."""
-        for page in self._focus:
-            self._checksums.pop(page, None)
+        """Forget what has changed since the last count, because we caused it."""
+        pages, self._checksums = self._checksums, {}
         with open(f"/proc/{self._pid}/mem", "rb", buffering=0) as memory:
-            self._read(memory.fileno(), self._focus, {})
+            self._read(memory.fileno(), pages, {})
 
     def _read(self, memory: int, pages: Iterable[int], previous: dict[int, int]) -> list[int]:
         changed = []

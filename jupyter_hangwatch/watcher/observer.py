@@ -187,7 +187,8 @@ class Observer:
     def _read_stacks(self) -> None:
         if self._is_due("stacks", plan.dump_interval(self._evidence)):
             self._evidence, from_sidecar = self._stacks.ask_sidecar(self._evidence)
-            self._probe("memory", self._pages.forgive)  # The sidecar's answer stirs some dozens of pages.
+            if self._evidence.unanswered_since is None:  # Its answer stirs up to 200 pages, which is not progress.
+                self._probe("memory", self._pages.forgive)
             self._evidence = self._stacks.python(self._evidence, from_sidecar)
             if self._stacks.has_py_spy and plan.wants_child_stacks(self._evidence):
                 self._evidence = self._stacks.children(self._evidence)
