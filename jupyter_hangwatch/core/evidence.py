@@ -26,6 +26,11 @@ class Run:
     quiet_after: float = 30.0
     cpu_before: float = 0.0  # The kernel's CPU seconds when the cell began.
 
+    @property
+    def soonest_report(self) -> float:
+        """The least silence after which anything is shown."""
+        return min(self.patience, self.quiet_after)
+
 
 @dataclass(frozen=True)
 class Source:

@@ -11,16 +11,12 @@ from .scene import Scene
 
 
 def tick(evidence: Evidence) -> float:
-    return min(0.5, _shortest(evidence) / 6)
-
-
-def _shortest(evidence: Evidence) -> float:
-    return min(evidence.run.patience, evidence.run.quiet_after)
+    return min(0.5, evidence.run.soonest_report / 6)
 
 
 def look_interval(evidence: Evidence, report: Report) -> float | None:
     """Seconds between closer looks, or None while the cell's own output shows that it is alive."""
-    shortest = _shortest(evidence)
+    shortest = evidence.run.soonest_report
     if evidence.now - evidence.signs.get(progress.OUTPUT, 0.0) < shortest / 7:
         return None
     silence = progress.silent_for(evidence)
@@ -32,7 +28,7 @@ def look_interval(evidence: Evidence, report: Report) -> float | None:
 
 def dump_interval(evidence: Evidence) -> float:
     """Seconds between Python stacks, which cost some 50 ms of CPU each."""
-    scene, shortest = Scene(evidence), _shortest(evidence)
+    scene, shortest = Scene(evidence), evidence.run.soonest_report
     silence = progress.silent_for(evidence)
     last = evidence.dumps[-1].at if len(evidence.dumps) > 1 else -1.0
     threads = (scene.thread, *scene.task_runners)
@@ -46,7 +42,7 @@ def dump_interval(evidence: Evidence) -> float:
 def wants_child_stacks(evidence: Evidence) -> bool:
     """When the children have gone silent, or may be stuck in the GPU driver, where they spin."""
     idle_for = evidence.now - evidence.signs.get(progress.CHILDREN, 0.0)
-    return idle_for >= _shortest(evidence) / 4 or bool(evidence.context.gpu_libraries)
+    return idle_for >= evidence.run.soonest_report / 4 or bool(evidence.context.gpu_libraries)
 
 
 def may_pause(scene: Scene, report: Report, hinted: Callable[[], bool]) -> bool:
@@ -67,7 +63,7 @@ def may_pause(scene: Scene, report: Report, hinted: Callable[[], bool]) -> bool:
         return True
 
     def silent_despite(signs: frozenset[str]) -> bool:
-        return progress.silent_for(scene.evidence, signs, scene.here_since) >= _shortest(scene.evidence)
+        return progress.silent_for(scene.evidence, signs, scene.here_since) >= scene.evidence.run.soonest_report
 
     # While the cell's own thread spins, what others do is beside the point.
     if not scene.native and silent_despite(progress.BYSTANDERS if scene.spinning else frozenset({progress.SHARED_GPU})):

@@ -88,7 +88,7 @@ def note_waiting(evidence: Evidence) -> Evidence:
 
 def _note(evidence: Evidence, seen: Iterable[str]) -> Evidence:
     signs, glimpses, now = dict(evidence.signs), dict(evidence.glimpses), evidence.now
-    patience = min(evidence.run.patience, evidence.run.quiet_after)
+    patience = evidence.run.soonest_report
     settled = progress.silent_for(evidence) >= patience / 2
     for sign in set(seen):
         # After a silence, one stir of memory is more likely the garbage collector, or the card itself, than the cell.

@@ -92,6 +92,11 @@ class Report:
     def visible(self) -> bool:
         return self.state in (State.QUIET, State.STALLED)
 
+    @property
+    def diagnosis(self) -> tuple[State, list[str]]:
+        """What makes one report news after another."""
+        return self.state, [cause.id for cause in self.causes]
+
     def summary(self) -> dict[str, Any]:
         """The `hangwatch` entry of a display's metadata."""
         return {

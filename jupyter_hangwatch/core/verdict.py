@@ -45,7 +45,7 @@ def _state_and_causes(scene: Scene) -> tuple[State, tuple[Cause, ...]]:
     evidence, run = scene.evidence, scene.evidence.run
     if progress.is_waiting(scene):
         return State.WAITING, ()
-    if scene.now < min(run.patience, run.quiet_after) or not _has_seen_enough(scene):
+    if scene.now < run.soonest_report or not _has_seen_enough(scene):
         return State.WORKING, ()
     causes = _due(scene, RULES) or _due(scene, FALLBACK_RULES)
     faults = {cause.id for cause in causes if cause.stalled}

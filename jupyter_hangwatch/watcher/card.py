@@ -54,9 +54,8 @@ class TextCard:
         return True
 
     def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
-        gist = (report.state, [cause.id for cause in report.causes])
-        if settled and gist != self._printed:
-            self._printed = gist
+        if settled and report.diagnosis != self._printed:
+            self._printed = report.diagnosis
             print(f"\nhangwatch: {text.render(report, folded=False)}\n", file=sys.stderr, flush=True)
 
     def end(self, report: Report) -> None:
@@ -98,7 +97,7 @@ class NotebookCard:
             )
         # Replacing this output folds what the user has opened in it, so only real news does.
         has_native = any(row.kind == "native" for stack in report.stacks for row in stack.rows)
-        news = (report.state, [cause.id for cause in report.causes], has_native)
+        news = (report.diagnosis, has_native)
         if not self._is_up or news != self._bottom:
             self._display("rest", {"text/html": html.plain_bottom(report, self._id)})
         self._is_up, self._bottom = True, news

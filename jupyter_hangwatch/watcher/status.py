@@ -28,8 +28,8 @@ class Status:
 
     def update(self, update: Update) -> None:
         report, last = update.report, self._last
-        gist = [(each.state, [cause.id for cause in each.causes]) for each in (report, last)]
-        if gist[0] != gist[1] or report.time - last.time >= (_TROUBLED_SECONDS if report.visible else _CALM_SECONDS):
+        interval = _TROUBLED_SECONDS if report.visible else _CALM_SECONDS
+        if report.diagnosis != last.diagnosis or report.time - last.time >= interval:
             self._last = report
             self._pending.put(update)
 
