@@ -27,6 +27,10 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
     unload(shell)
 
 
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "jupyter_hangwatch.server"}]
+
+
 def __getattr__(name: str) -> Any:
     if name == "HangWatch":
         from .kernel.settings import HangWatch

@@ -1,6 +1,6 @@
 """What a kernel and its watcher say to each other: one JSON object a line, on a socket pair that only they hold.
 
-Kernel to watcher: hello, source, started, settings, ended, answer. Watcher to kernel: ask, more, wake, done.
+Kernel to watcher: hello, source, started, settings, ended, answer. Watcher to kernel: ask, more, wake, fork, done.
 """
 
 from __future__ import annotations
@@ -17,7 +17,13 @@ COMM_PREFIX = "hangwatch-"
 # No card comes sooner, so the end of a shorter cell need not wait for the watcher.
 SHORTEST_PATIENCE = 1.0
 # Files in the folder that the two share.
-PUBLISH, OUTPUT, REQUESTS, FAULT_LOG = "publish", "output", "requests", "stack"
+PUBLISH, OUTPUT, REQUESTS, RESCUE = "publish", "output", "requests", "rescue"
+
+
+def control_socket(folder: str, watcher: int) -> str:
+    """Where a watcher answers the command line, the server and the magics, in messages of the same form."""
+    return os.path.join(folder, f"control-{watcher}")
+
 
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; import importlib; importlib.import_module(sys.argv[1]).main()"
 

@@ -36,7 +36,7 @@ def start_kernel(sandbox):
     for each in kernels:
         log = each.log()
         each.close()
-        assert "jupyter_hangwatch/" not in log, f"something of ours raised:\n{log}"
+        assert "/jupyter_hangwatch/" not in log, f"something of ours raised:\n{log}"
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import queue
+import subprocess
 import sys
 import time
 import uuid
@@ -15,6 +16,8 @@ from jupyter_client import KernelManager
 ROOT = Path(__file__).parent.parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REGEX_HANG = "import re\nre.match(r'(a+)+$', 'a'*64+'!')"
+CUDA_HANG = "import ctypes\nctypes.PyDLL('libcuda.so.1').cuInit(0)"
+SWALLOWING_HANG = "import time\nwhile True:\n    try:\n        time.sleep(0.4)\n    except:\n        pass"
 TIMEOUT = 60  # Generous: nothing here measures speed.
 
 
@@ -66,6 +69,19 @@ class Sandbox:
     def record(self):
         """What the watcher has stored about the kernel."""
         return next((json.loads(path.read_text()) for path in self.folder.glob("runtime/hangwatch/*.json")), None)
+
+    def reports(self):
+        """The snapshots on disk, the oldest first."""
+        return [json.loads(path.read_text()) for path in sorted(self.folder.glob("runtime/hangwatch/reports/*.json"))]
+
+    def command(self, *arguments, status=0):
+        """Runs `hangwatch`, and returns all that it printed."""
+        command = [sys.executable, "-m", "jupyter_hangwatch", *map(str, arguments)]
+        done = subprocess.run(
+            command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=2 * TIMEOUT
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
 
     def set_gpu(self, settings):
         (self.folder / "gpu.new").write_text(settings)
@@ -139,15 +155,14 @@ class Cell:
 
         return self.until(found, "a report")
 
+    def labels(self):
+        """The id of each button that the card shows."""
+        shown = {child for widget in self.widgets.values() for child in widget.get("children", [])}
+        buttons = {id: widget for id, widget in self.widgets.items() if widget["_model_name"] == "ButtonModel"}
+        return {button["description"]: id for id, button in buttons.items() if f"IPY_MODEL_{id}" in shown}
+
     def button(self, label):
-        """The id of a button, once the card shows it."""
-
-        def find():
-            shown = {child for widget in self.widgets.values() for child in widget.get("children", [])}
-            matches = (id for id, widget in self.widgets.items() if widget.get("description") == label)
-            return next((id for id in matches if f"IPY_MODEL_{id}" in shown), None)
-
-        return self.until(find, f"the button {label}")
+        return self.until(lambda: self.labels().get(label), f"the button {label}")
 
     def click(self, label):
         self.kernel.click(self.button(label))
@@ -161,18 +176,20 @@ class Cell:
 
 
 class Kernel:
-    def __init__(self, sandbox, transport="tcp", prelude=None):
+    def __init__(self, sandbox, transport="tcp", prelude=None, name="k"):
         self.sandbox = sandbox
         self.cells = {}
         self.stray = []
         address = {"ip": f"/tmp/hw-test-{uuid.uuid4().hex[:8]}"} if transport == "ipc" else {}
-        self.manager = KernelManager(connection_file=str(sandbox.folder / "k.json"), transport=transport, **address)
+        self.manager = KernelManager(
+            connection_file=str(sandbox.folder / f"{name}.json"), transport=transport, **address
+        )
         launch = ["-m", "ipykernel_launcher"]
         if prelude:
             launch = ["-c", f"{prelude}\nfrom ipykernel import kernelapp\nkernelapp.launch_new_instance()"]
         self.manager.kernel_spec.argv = [sys.executable, *launch, "-f", "{connection_file}"]
-        with (sandbox.folder / "kernel.log").open("w") as log:
-            self.manager.start_kernel(cwd=sandbox.folder, env=sandbox.env, stdout=log, stderr=log)
+        self._log = (sandbox.folder / "kernel.log").open("w")
+        self.manager.start_kernel(cwd=sandbox.folder, env=sandbox.env, stdout=self._log, stderr=self._log)
         self.client = self.manager.client()
         self.client.start_channels()
         try:
@@ -182,13 +199,25 @@ class Kernel:
             if "Address already in use" not in self.log():
                 raise
             self.close()
-            self.__init__(sandbox, transport, prelude)
+            self.__init__(sandbox, transport, prelude, name)
         self.pid = self.manager.provisioner.pid
 
     def close(self):
         self.client.stop_channels()
         if self.manager.has_kernel:
             self.manager.shutdown_kernel(now=True)
+        self._log.close()
+
+    def wait_for_end(self):
+        """Until the kernel and its watcher have both gone."""
+        wait_until(lambda: not self.manager.is_alive() and not self.sandbox.running("watcher.loop"), "the kernel's end")
+
+    def restart(self, now=True):
+        watchers = self.sandbox.running("watcher.loop")
+        self.manager.restart_kernel(now=now)
+        self.client.wait_for_ready(TIMEOUT)
+        wait_until(lambda: not set(watchers) & set(self.sandbox.running("watcher.loop")))
+        self.pid = self.manager.provisioner.pid
 
     def log(self):
         return (self.sandbox.folder / "kernel.log").read_text(errors="replace")

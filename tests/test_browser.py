@@ -6,11 +6,10 @@ import nbformat
 import pytest
 from browser import FLAGS, Notebook, Server, chromium_path
 from playwright.sync_api import expect, sync_playwright
-from rig import REGEX_HANG, TIMEOUT, WIDGET
+from rig import CUDA_HANG, REGEX_HANG, TIMEOUT, WIDGET
 
 expect.set_options(timeout=TIMEOUT * 1000)
 ENDLESS = "x = 0.0\nwhile x != 1.0:\n    x += 0.1"
-CUDA_HANG = "import ctypes\nctypes.PyDLL('libcuda.so.1').cuInit(0)"
 
 
 @pytest.fixture

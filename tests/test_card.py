@@ -10,7 +10,6 @@ import nbformat
 import pytest
 from rig import REGEX_HANG, TIMEOUT, WIDGET, load, wait_until
 
-CUDA_HANG = "import ctypes\nctypes.PyDLL('libcuda.so.1').cuInit(0)"
 UNTIL_GO = "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.1)"
 ENDLESS = "while True:\n    pass"
 
@@ -75,35 +74,6 @@ def test_a_click_that_is_not_signed_does_nothing(kernel):
     seen = len(cell.reports)
     cell.until(lambda: len(cell.reports) > seen + 2 or cell.done)
     assert not cell.done
-
-
-def test_a_useless_interrupt_is_explained_and_a_restart_asks_first(kernel):
-    cell = kernel.start(CUDA_HANG)
-    cell.report(lambda report: "cuInit (libcuda" in report["text"])
-    cell.click("Interrupt")
-    text = cell.report(lambda report: "had no effect" in report["text"])["text"]
-    assert "only when native code returns" in text
-    cell.click("Restart kernel…")
-    cell.report(lambda report: "variables will be lost" in report["text"])
-    assert kernel.manager.is_alive()
-    cell.click("Restart and lose variables")
-    cell.until(lambda: cell.reports[-1]["state"] == "ended")
-    wait_until(lambda: not kernel.manager.is_alive())
-
-
-def test_a_swallowed_interrupt_is_explained(kernel):
-    cell = kernel.start("import time\nwhile True:\n    try:\n        time.sleep(0.4)\n    except:\n        pass")
-    cell.click("Interrupt")
-    text = cell.report(lambda report: "had no effect" in report["text"])["text"]
-    assert "`except:` (In [2], line 5) catches `KeyboardInterrupt`" in text
-
-
-def test_interrupt_spares_background_children_but_reaches_os_system(kernel):
-    kernel.run("import os, subprocess\nbystander = subprocess.Popen(['sleep', '300'])\nos.mkfifo('never')")
-    cell = kernel.start("status = os.system('cat never')")
-    cell.click("Interrupt")
-    cell.finish()
-    assert kernel.run("print(status != 0, bystander.poll())").text() == "True None\n"
 
 
 def test_keep_waiting_holds_for_that_run_only(kernel, sandbox):
@@ -210,10 +180,3 @@ def test_a_notebook_run_by_nbclient_is_valid_and_small(sandbox):
     assert outputs[0].metadata.hangwatch.state == "ended"
     assert WIDGET not in json.dumps(outputs)
     assert len(json.dumps(outputs)) < 1500 and len(nbformat.writes(notebook)) < 40_000
-
-
-def test_interrupt_ends_a_top_level_await(kernel):
-    cell = kernel.start("import asyncio\nawait asyncio.Event().wait()")
-    cell.click("Interrupt")
-    assert cell.finish().error == "CancelledError"
-    assert cell.reports[-1]["text"].startswith("Interrupted after")

@@ -41,6 +41,14 @@ def test_case(path, sandbox, start_kernel, libraries):
         return
 
     lines = [number for number, line in enumerate(code.splitlines(), 1) if line.endswith(HERE)]
+    if expected == "died":
+        kernel.wait_for_end()
+        kernel.restart()
+        [report] = kernel.run(load()).reports
+        assert (report["state"], report["causes"][0]) == (expected, cause) and report["line"] in lines, report["text"]
+        assert [text for text in says if text not in report["text"]] == [], report["text"]
+        return
+
     report = cell.report(
         lambda r: r["state"] == expected and r["causes"][:1] == [cause] and all(s in r["text"] for s in says)
     )

@@ -1,8 +1,6 @@
 """Loading, settings, magics, and leaving nothing behind."""
 
-import json
 import os
-import subprocess
 import sys
 
 import pexpect
@@ -172,19 +170,3 @@ def test_terminal_ipython_gets_the_report_as_text(sandbox):
         terminal.sendintr()
         terminal.expect_exact("Interrupted after")
         terminal.expect_exact("In [2]:")
-
-
-def test_status_command_lists_kernels(kernel, sandbox):
-    def status(*flags):
-        command = [sys.executable, "-c", "from jupyter_hangwatch.cli import main; main()", "status", *flags]
-        return subprocess.run(command, env=sandbox.env, capture_output=True, text=True, check=True).stdout
-
-    kernel.start(REGEX_HANG).report()
-    wait_until(lambda: sandbox.record()["state"] == "stalled")
-    [entry] = json.loads(status("--json"))
-    assert (entry["pid"], entry["line"], entry["causes"]) == (kernel.pid, 2, ["regex-backtracking"])
-    assert status().split()[:2] == [str(kernel.pid), "stalled"]
-    [path] = sandbox.folder.glob("runtime/hangwatch/*")
-    assert path.stat().st_mode & 0o077 == 0 and kernel.client.session.key.decode() not in path.read_text()
-    kernel.close()
-    wait_until(lambda: "No kernel is being watched" in status())

@@ -26,10 +26,17 @@ _WAITS = {
     "accept": "waiting for a connection",
 }
 _STATES = {"D": "in uninterruptible sleep", "T": "stopped", "Z": "ended"}
+_CALM = {
+    State.IDLE: "No cell is running",
+    State.WORKING: "No sign of a hang in {}",
+    State.WAITING: "Waiting for input, or in a timed sleep",
+}
 
 
 def headline(scene: Scene, state: State, causes: Sequence[Cause], silence: float) -> str:
-    if state is State.QUIET:
+    if state in _CALM:
+        opening = _CALM[state].format(duration(scene.now))
+    elif state is State.QUIET:
         opening = f"No visible progress for {duration(silence)}" + (f", {causes[0].doing}" if causes else "")
     else:
         verb = "Held up" if causes[0].outlook is Outlook.ENDS else "Stuck"
@@ -134,20 +141,20 @@ def swallower(scene: Scene) -> str | None:
     return None
 
 
-def interrupt_obstacle(scene: Scene) -> str:
+def interrupt_obstacle(scene: Scene, can_be_interrupted: bool) -> str:
     if scene.thread.state == "D":
         return "The thread is in uninterruptible sleep inside the operating system, where no signal reaches it."
     if scene.context.sigint != "handled":
         return f"The kernel has the interrupt signal {scene.context.sigint}."
-    if handler := swallower(scene):
+    if can_be_interrupted and (handler := swallower(scene)):
         return f"{handler} catches `KeyboardInterrupt` and carries on."
     if scene.gil_holder not in (None, scene.pid):
         return f"Python cannot run while {scene.who(scene.gil_holder or 0)} holds the GIL."
     frame = scene.culprit_frame()
-    if frame or scene.gil_held or (scene.spinning and scene.in_one_call):
+    if not can_be_interrupted:
         call = f"this call into {code(library_name(frame))}" if frame else "this call"
         return f"Python acts on an interrupt only when native code returns, and {call} has not."
-    return "The cell is still running, so some code caught the interrupt or went back to its wait."
+    return "The cell is still running, so some code caught it, or native code went back to its wait."
 
 
 def last_line(what: str, elapsed: float, report: Report) -> str:
@@ -155,3 +162,12 @@ def last_line(what: str, elapsed: float, report: Report) -> str:
     was = "stuck" if report.state is State.STALLED and report.causes[0].outlook is not Outlook.ENDS else "silent,"
     doing = f"{was} {report.causes[0].doing}" if report.causes else "silent"
     return f"{what} after {duration(elapsed)}. It had been {doing}{f', at line {report.line}' if report.line else ''}."
+
+
+def still_running(scene: Scene, tids: Sequence[int]) -> str:
+    """For when an interrupt has ended the cell, but not the work that it started."""
+    if not tids:
+        return ""
+    names = series(dict.fromkeys(code(scene.thread_name(tid)) for tid in tids), 3)
+    subject = f"Thread {names} is" if len(tids) == 1 else f"{len(tids)} threads ({names}) are"
+    return f"{subject} still running. If that work never ends, only a restart stops it."

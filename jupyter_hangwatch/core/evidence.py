@@ -25,6 +25,7 @@ class Run:
     patience: float = 10.0
     quiet_after: float = 30.0
     cpu_before: float = 0.0  # The kernel's CPU seconds when the cell began.
+    idle: bool = False  # The kernel was looked at while no cell ran.
 
     @property
     def soonest_report(self) -> float:
@@ -234,6 +235,7 @@ class Context:
     mps: bool = False
     builds: tuple[Build, ...] = ()
     locks: tuple[FileLock, ...] = ()
+    packages: tuple[str, ...] = ()  # The folders of those whose native code is loaded.
 
 
 @dataclass(frozen=True)
@@ -268,11 +270,38 @@ class Inside:
 
 @dataclass(frozen=True)
 class Point:
-    """One point of the charts, in percent; a core is 100."""
+    """One point of the charts. Use is in percent, and a core is 100."""
 
     at: float
     cpu: float
     gpu: float | None = None
+    memory: int | None = None  # MiB
+
+
+@dataclass(frozen=True)
+class Death:
+    at: float
+    status: int | None = None  # If it exited, and the system told.
+    signal: int | None = None
+    called_exit: bool = False  # C's `exit`.
+    frames: tuple[Frame, ...] = ()  # Of the thread that crashed or exited.
+    statement: Frame | None = None  # The start of the last top-level statement that the cell began.
+    folder: str = ""  # The working directory at that time.
+    stdout: str = ""  # The end of what native code wrote during the cell.
+    stderr: str = ""
+    oom_kills: int | None = None  # By how many the system's count had just risen.
+    oom_in_group: bool = False  # That count is of the kernel's control group, not of the whole machine.
+    memory_limit: int | None = None
+
+
+@dataclass(frozen=True)
+class About:
+    """What a maintainer would ask for. It is added to a snapshot, and decides nothing."""
+
+    system: dict[str, str] = field(default_factory=dict)
+    limits: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, str] = field(default_factory=dict)  # The source of libraries' frames, by "file:line".
 
 
 @dataclass(frozen=True)
@@ -296,6 +325,8 @@ class Evidence:
     gaps: tuple[tuple[float, ...], ...] = ()  # Start and end of the times when the watcher did not run.
     unavailable: dict[str, Unavailable] = field(default_factory=dict)
     dismissed: tuple[str, ...] | None = None  # The causes shown when the user chose to keep waiting.
+    death: Death | None = None
+    about: About = field(default_factory=About)
 
     @property
     def now(self) -> float:

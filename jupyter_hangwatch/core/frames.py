@@ -48,6 +48,12 @@ def short_path(path: str) -> str:
     return _INSTALLED.split(path)[-1].removeprefix("site-packages/").removeprefix("dist-packages/")
 
 
+def package_folder(path: str) -> str | None:
+    """The folder or file at the top of `site-packages` that a path lies in."""
+    match = re.match(r".*/(?:site|dist)-packages/[^/]+", path)
+    return match[0] if match else None
+
+
 def python_only(frames: Iterable[Frame]) -> tuple[Frame, ...]:
     return tuple(frame for frame in frames if frame.library is None)
 

@@ -27,10 +27,10 @@ def add_sample(evidence: Evidence, sample: Sample) -> Evidence:
         if not paused:
             cpu = 100 * (sample.cpu - last.cpu) / max(sample.at - last.at, 1e-3)
             used = gpu.utilisation(evidence.gpu[-1], evidence.context.environment) if evidence.gpu else None
-            timeline = _extend_chart(timeline, Point(round(sample.at, 2), round(cpu, 1), used))
+            timeline = _extend_chart(timeline, Point(round(sample.at, 2), round(cpu, 1), used, sample.rss >> 20))
     else:
         cpu = round(100 * max(0.0, sample.cpu - evidence.run.cpu_before) / max(sample.at, 1e-3), 1)
-        timeline = (Point(0.0, cpu), Point(round(sample.at, 2), cpu))
+        timeline = (Point(0.0, cpu), Point(round(sample.at, 2), cpu, memory=sample.rss >> 20))
     if sample.late > OVERSLEPT or sample.at - evidence.now - paused > _LONGEST_TICK:
         gaps = (*gaps[-15:], (evidence.now, sample.at))
     signs = list(progress.in_sample(history, sample))
@@ -138,4 +138,5 @@ def _extend_chart(points: tuple[Point, ...], point: Point) -> tuple[Point, ...]:
     start, a, b = points[i - 1].at, points[i], points[i + 1]
     weight = (a.at - start) / max(b.at - start, 1e-3)
     used = b.gpu if a.gpu is None or b.gpu is None else a.gpu * weight + b.gpu * (1 - weight)
-    return (*points[:i], Point(b.at, a.cpu * weight + b.cpu * (1 - weight), used), *points[i + 2 :])
+    merged = Point(b.at, a.cpu * weight + b.cpu * (1 - weight), used, max(a.memory or 0, b.memory or 0) or None)
+    return (*points[:i], merged, *points[i + 2 :])

@@ -16,6 +16,7 @@ class State(str, Enum):
     QUIET = "quiet"
     STALLED = "stalled"
     ENDED = "ended"
+    DIED = "died"
 
 
 class Confidence(str, Enum):
@@ -28,6 +29,13 @@ class Outlook(str, Enum):
     ENDS = "will probably end by itself"
     OPEN = "may end by itself"
     NEVER = "not expected to end by itself"
+    OVER = ""  # The kernel has died.
+
+
+class WayOut(Enum):
+    INTERRUPT = "interrupt"
+    FORCE = "force"
+    RESTART = "restart"
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,15 @@ class Cause:
     despite: frozenset[str] = frozenset()  # Signs of progress that this cause explains, or has nothing to do with.
     since: float = 0.0  # When its evidence began to hold. A cause that sets `despite` sets this too.
     culprits: tuple[int, ...] = ()  # Threads and children whose stacks are shown unfolded.
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """A child of the kernel that holds the cell up."""
+
+    pid: int
+    started: float
+    name: str
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,7 @@ class Report:
     headline: str = ""
     time: float = 0.0  # Unix time
     elapsed: float = 0.0
+    silence: float = 0.0  # Seconds without progress, for a troubled cell.
     line: int | None = None
     where: tuple[Place, ...] = ()
     causes: tuple[Cause, ...] = ()
@@ -87,6 +105,9 @@ class Report:
     gpu_note: str = ""
     stacks: tuple[ShownStack, ...] = ()
     interrupt_obstacle: str = ""  # Why an interrupt would have no effect, should it have none.
+    way_out: WayOut = WayOut.INTERRUPT
+    culprit: Culprit | None = None
+    output: str = ""  # A dead kernel's last words.
 
     @property
     def visible(self) -> bool:

@@ -17,13 +17,14 @@ _MOST_STACKS = 24
 _MOST_ROWS = 40
 
 
-def shown(scene: Scene, causes: Sequence[Cause]) -> tuple[ShownStack, ...]:
+def shown(scene: Scene, causes: Sequence[Cause], in_full: bool) -> tuple[ShownStack, ...]:
     culprits = {tid for cause in causes for tid in cause.culprits}
     threads = {thread.tid: thread for thread in scene.kernel.threads} | {scene.pid: scene.thread}
     with_frames = [stack.tid for dump in scene.evidence.dumps[-1:] for stack in dump.stacks]
+    most_rows = _MOST_ROWS * (25 if in_full else 1)
     # While the cell only waits, whatever it waits behind comes first.
     ahead = [] if scene.spinning else [scene.gil_holder, *(thread.tid for thread in scene.busy_others)]
-    main = [tid for tid in dict.fromkeys([*ahead, scene.pid, *sorted(culprits & threads.keys())]) if tid]
+    main = [tid for tid in dict.fromkeys([*ahead, scene.pid, *sorted(culprits & {*threads, *with_frames})]) if tid]
     if scene.pid not in main[:_MOST_UNFOLDED]:
         main.insert(_MOST_UNFOLDED - 1, main.pop(main.index(scene.pid)))
     rest = sorted((tid for tid in with_frames if tid not in main), key=lambda tid: tid in scene.plumbing)
@@ -32,7 +33,9 @@ def shown(scene: Scene, causes: Sequence[Cause]) -> tuple[ShownStack, ...]:
         name = scene.thread_name(tid) + (" (runs the cell)" if tid == scene.pid else "")
         awaits = tid == scene.pid and scene.awaiting
         doing = "awaiting" if awaits else describe.status(scene, threads.get(tid, Thread(tid)), scene.kernel)
-        rows = _rows(scene, scene.merged_frames(tid))
+        if scene.evidence.death:
+            doing = "at the end" if tid in main else "when last seen"
+        rows = _rows(scene, scene.merged_frames(tid), most_rows)
         if not rows and tid != scene.pid:
             name, rows = f"{name} (thread {tid})", (Row("no Python frames, so its stack cannot be read", "", "folded"),)
         return ShownStack(name, doing, rows, folded)
@@ -40,7 +43,7 @@ def shown(scene: Scene, causes: Sequence[Cause]) -> tuple[ShownStack, ...]:
     def of_child(child: Process, folded: bool) -> ShownStack:
         doing = describe.status(scene, child.threads[0], child) if child.threads else "ended"
         title = f"Child {child.pid} ({'a fork of the kernel' if child.forked else child.command})"
-        return ShownStack(title, doing, _rows(scene, scene.child_frames(child)), folded)
+        return ShownStack(title, doing, _rows(scene, scene.child_frames(child), most_rows), folded)
 
     everything = itertools.chain(
         (of_thread(tid, False) for tid in main[:_MOST_UNFOLDED]),
@@ -48,16 +51,16 @@ def shown(scene: Scene, causes: Sequence[Cause]) -> tuple[ShownStack, ...]:
         (of_child(child, True) for child in scene.children if child.pid not in culprits),
         (of_thread(tid, True) for tid in main[_MOST_UNFOLDED:] + rest),
     )
-    stacks = tuple(itertools.islice(everything, _MOST_STACKS))
+    stacks = tuple(itertools.islice(everything, None if in_full else _MOST_STACKS))
     if left_out := len(main) + len(rest) + len(scene.children) - len(stacks):
         stacks += (ShownStack(f"{left_out} more threads and children", "not shown", (), True),)
     return stacks
 
 
-def _rows(scene: Scene, frames: Sequence[Frame]) -> tuple[Row, ...]:
+def _rows(scene: Scene, frames: Sequence[Frame], most: int) -> tuple[Row, ...]:
     rows = list(_folded(scene, frames))
-    if len(rows) > _MOST_ROWS:
-        rows[_MOST_ROWS - 11 : -10] = [Row(f"{len(rows) - _MOST_ROWS + 1} more frames", "", "folded")]
+    if len(rows) > most:
+        rows[most - 11 : -10] = [Row(f"{len(rows) - most + 1} more frames", "", "folded")]
     return tuple(rows)
 
 
@@ -91,4 +94,5 @@ def _row(scene: Scene, frame: Frame) -> Row:
         return Row(clip(frame.name, 100), library_name(frame), "native")
     if scene.is_users(frame):
         return Row(clip(frame.name, 100), scene.place(frame), "user", scene.text_of(frame))
-    return Row(clip(frame.name, 100), f"{short_path(frame.file)}:{frame.line}", "python")
+    text = scene.evidence.about.lines.get(f"{frame.file}:{frame.line}", "")
+    return Row(clip(frame.name, 100), f"{short_path(frame.file)}:{frame.line}", "python", text)

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from . import describe, progress, stacks
+from . import describe, ladder, postmortem, progress, stacks
 from .causes import FALLBACK_RULES, RULES, Rule
 from .evidence import Evidence
-from .report import Cause, Confidence, Report, State
+from .report import Cause, Confidence, Report, State, WayOut
 from .scene import Scene
 
 _MOST_CAUSES = 3
 _LONGEST_WITHOUT_STACKS = 5.0  # Seconds.
 
 
-def judge(evidence: Evidence, later: float = 0.0) -> Report:
-    """`later` moves the report's clock on, for while a slow probe keeps new evidence from coming."""
+def judge(evidence: Evidence, later: float = 0.0, in_full: bool = False) -> Report:
+    """`later` moves the report's clock on, for while a slow probe keeps new evidence from coming.
+
+    `in_full` describes a healthy cell too, and leaves out no stack.
+    """
+    if evidence.death:
+        return postmortem.report(evidence, evidence.death, in_full)
     scene, run = Scene(evidence), evidence.run
     state, causes = _state_and_causes(scene)
     time = run.started + scene.now + later
-    if state not in (State.QUIET, State.STALLED):
+    is_troubled = state in (State.QUIET, State.STALLED)
+    if not is_troubled and not in_full:
         return Report(state, run.execution_count, time=time, elapsed=scene.now)
     line, where = describe.where(scene)
+    way_out = ladder.way_out(scene, causes)
     silence = _silence(scene, causes[0]) if causes else progress.silent_for(evidence)
     return Report(
         state,
@@ -29,20 +36,25 @@ def judge(evidence: Evidence, later: float = 0.0) -> Report:
         headline=describe.headline(scene, state, causes, silence + later),
         time=time,
         elapsed=scene.now,
+        silence=silence + later if is_troubled else 0.0,
         line=line,
         where=where,
         causes=causes,
-        facts=() if causes else describe.facts(scene),
+        facts=describe.facts(scene) if is_troubled and not causes else (),
         missing=tuple(dict.fromkeys(evidence.unavailable.values())),
         timeline=evidence.timeline,
         gpu_note=describe.gpu_note(scene),
-        stacks=stacks.shown(scene, causes),
-        interrupt_obstacle=describe.interrupt_obstacle(scene),
+        stacks=stacks.shown(scene, causes, in_full),
+        interrupt_obstacle=describe.interrupt_obstacle(scene, way_out is not WayOut.RESTART),
+        way_out=way_out,
+        culprit=ladder.culprit(scene, causes),
     )
 
 
 def _state_and_causes(scene: Scene) -> tuple[State, tuple[Cause, ...]]:
     evidence, run = scene.evidence, scene.evidence.run
+    if run.idle:
+        return State.IDLE, ()
     if progress.is_waiting(scene):
         return State.WAITING, ()
     if scene.now < run.soonest_report or not _has_seen_enough(scene):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import signal
 from collections.abc import Iterable
 
 CODE_SPAN = re.compile(r"(`+) ?(.+?) ?\1(?!`)", re.DOTALL)
@@ -32,6 +33,10 @@ def size(count: int) -> str:
     return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def series(items: Iterable[str], limit: int = 6) -> str:
     """Such as "a, b and c"."""
     listed = list(items)
@@ -46,6 +51,10 @@ def cores(percent: float) -> str:
     if percent < 90:
         return f"CPU at {percent:.0f}% of a core"
     return "one core at 100%" if percent < 115 else f"{percent / 100:.1f} cores busy"
+
+
+def signal_name(number: int) -> str:
+    return next((member.name for member in signal.Signals if member.value == number), f"signal {number}")
 
 
 def basename(path: str) -> str:

@@ -1,14 +1,12 @@
-"""Loading and unloading, and the `%hangwatch` magics."""
+"""Loading and unloading."""
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import Any
 
-from IPython.core.error import UsageError
-
 from . import options
+from .magics import Magics
 from .notice import say
 from .settings import HangWatch
 
@@ -23,11 +21,15 @@ class Extension:
         self._hooks: Any = None
         self._has_warned = False
 
+    @property
+    def watcher_pid(self) -> int | None:
+        return self._hooks.watcher_pid if self._hooks else None
+
     def turn_on(self) -> None:
         if sys.platform != "linux":
             say(f"watching cells needs Linux, so there are no cards, stacks or GPU counters on {sys.platform}.")
             return
-        if self._hooks and self._hooks.watcher_pid:
+        if self.watcher_pid:
             return
         self.turn_off()
         try:
@@ -57,47 +59,6 @@ class Extension:
             self._has_warned = True
             return None
 
-    def line_magic(self, line: str) -> None:
-        """Watch for stuck cells.
-
-        %hangwatch          say whether cells are watched, and show the last report
-        %hangwatch on       watch cells; `%load_ext` has done this already
-        %hangwatch off      stop watching, and end the watcher
-        %hangwatch doctor   check the GPU set-up, and all that hangwatch needs
-        """
-        commands = {"": self._status, "on": self.turn_on, "off": self.turn_off, "doctor": self._doctor}
-        if line.strip() not in commands:
-            raise UsageError(f"%hangwatch takes on, off or doctor, not {line.strip()!r}.")
-        commands[line.strip()]()
-
-    def cell_magic(self, line: str, cell: str) -> None:
-        """Change how this one cell is watched.
-
-        %%hangwatch --patience SECONDS
-        %%hangwatch --off
-        """
-        # A valid line has been taken off the cell already, so this is reached for errors and by direct calls.
-        options.parse(line)
-        self.shell.run_cell(cell)
-
-    def _status(self) -> None:
-        from ..store import KernelRecord
-
-        if self._hooks and self._hooks.watcher_pid:
-            limits = f"patience {self.settings.patience:g} s, quiet_after {self.settings.quiet_after:g} s"
-            print(f"hangwatch is on: {limits}. Kernel {os.getpid()}, watcher {self._hooks.watcher_pid}.")
-            if report := (KernelRecord(os.getpid()).read() or {}).get("report"):
-                print(f"\nThe last report:\n{report}")
-        else:
-            print("hangwatch is off. `%hangwatch on` turns it on.")
-
-    def _doctor(self) -> None:
-        if sys.platform != "linux":
-            raise UsageError("%hangwatch doctor needs Linux.")
-        from .. import doctor
-
-        doctor.run(in_kernel=hasattr(self.shell, "kernel"))
-
 
 def load(shell: Any) -> None:
     if not hasattr(shell, _ATTRIBUTE):
@@ -106,8 +67,9 @@ def load(shell: Any) -> None:
     if extension.settings not in shell.configurables:
         shell.configurables.append(extension.settings)
         shell.input_transformers_cleanup.append(options.strip_line)
-    shell.register_magic_function(extension.line_magic, "line", "hangwatch")
-    shell.register_magic_function(extension.cell_magic, "cell", "hangwatch")
+    magics = Magics(extension)
+    shell.register_magic_function(magics.line_magic, "line", "hangwatch")
+    shell.register_magic_function(magics.cell_magic, "cell", "hangwatch")
     extension.turn_on()
 
 

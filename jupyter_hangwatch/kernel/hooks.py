@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextlib
 import linecache
 import os
@@ -10,10 +11,16 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any
 
 from .. import protocol
-from . import inside, permanent, relay
+from . import inside, news, permanent, relay
+from .descriptors import Descriptor
+from .force import forced_stop
+from .forking import forker
+from .link import Link
+from .native_output import native_output
 from .options import CellOptions, options_in
 from .settings import HangWatch
 from .sidecar import Sidecar
@@ -28,8 +35,10 @@ class Hooks:
         self._runs = 0
         self._run: protocol.Message | None = None
         self._options = CellOptions()
-        self._task: asyncio.Task[Any] | None = None
-        self._sidecar = Sidecar(self._introduction, self._answer, self._wake_loop)
+        self._box = permanent.black_box()[0]
+        self._has_news = True
+        self.forker = forker(shell)
+        self._sidecar = Sidecar(self)
 
     @property
     def watcher_pid(self) -> int | None:
@@ -37,6 +46,9 @@ class Hooks:
 
     def install(self) -> None:
         inside.remember_worker_exits()
+        permanent.dump_stack_at_death()
+        native_output.install()
+        self._force_signal = forced_stop.install()
         if _in_a_cell():  # The rest of the cell that loads us is watched too.
             self._begin(self._current_source(), self._current_count())
         self._sidecar.start()
@@ -44,6 +56,10 @@ class Hooks:
         self._shell.events.register("post_run_cell", self._after_cell)
         self._settings.observe(self._settings_changed)
         self._cache, self._shell.compile.cache = self._shell.compile.cache, self._cache_and_tell
+        self._run_code, self._shell.run_code = self._shell.run_code, self._note_and_run
+        atexit.register(self._at_exit)
+        if _in_a_cell():
+            self._tell_news()
 
     def remove(self) -> None:
         self._end("finished")
@@ -52,7 +68,15 @@ class Hooks:
         self._settings.unobserve(self._settings_changed)
         if self._shell.compile.cache == self._cache_and_tell:
             self._shell.compile.cache = self._cache
+        if self._shell.run_code == self._note_and_run:
+            self._shell.run_code = self._run_code
+        atexit.unregister(self._at_exit)
         self._sidecar.stop()
+
+    def _at_exit(self) -> None:
+        """A shutdown can leave a cell in the middle of an `await`. That is no death."""
+        if self._run and self._is_ours():
+            self._sidecar.send("ended", run=self._run["run"], outcome="shut down")
 
     def _is_ours(self) -> bool:
         """Cells on a subshell's thread, or in a forked worker, are not watched."""
@@ -61,6 +85,10 @@ class Hooks:
     def _before_cell(self, info: Any) -> None:
         with contextlib.suppress(Exception):
             if self._is_ours() and not _in_a_cell():
+                self._sidecar.check_watcher()
+                # Loaded at the kernel's start, there was no cell to show it under.
+                if self._has_news and info.store_history:
+                    self._tell_news()
                 self._begin(info.raw_cell, None)
                 if self._run:
                     self._sidecar.send("started", **self._run)
@@ -71,22 +99,32 @@ class Hooks:
         # A click that comes as the cell ends has nothing left to interrupt.
         with contextlib.suppress(Exception, KeyboardInterrupt):
             if self._is_ours() and not _in_a_cell():
+                forced_stop.disarm()
                 error = result and (result.error_before_exec or result.error_in_exec)
                 stopped = result is None or isinstance(error, (KeyboardInterrupt, asyncio.CancelledError))
                 self._end("interrupted" if stopped else "failed" if error else "finished")
+                native_output.flush()
+
+    def _tell_news(self) -> None:
+        self._has_news = False
+        with contextlib.suppress(Exception):
+            news.tell()
 
     def _begin(self, source: str, count: int | None) -> None:
         self._options, self._run = options_in(source), None
+        self._box.begin()
+        with contextlib.suppress(RuntimeError):
+            forced_stop.task = asyncio.current_task()
         if self._options.off:
             return
         self._runs += 1
-        with contextlib.suppress(RuntimeError):
-            self._task = asyncio.current_task()
+        request = self._relay.request() if self._relay else {}
         self._run = {
             "run": self._runs,
             "source": source,
             "count": count,
-            "parent": self._relay.request().get("header") if self._relay else None,
+            "parent": request.get("header"),
+            "cell": request.get("metadata", {}).get("cellId"),
             "clock": protocol.clock(),
             "time": time.time(),
             "cpu": time.process_time(),
@@ -94,7 +132,7 @@ class Hooks:
         }
 
     def _end(self, outcome: str) -> None:
-        run, self._run, self._task = self._run, None, None
+        run, self._run, forced_stop.task = self._run, None, None
         if not run:
             return
         if protocol.clock() - run["clock"] < protocol.SHORTEST_PATIENCE:
@@ -110,6 +148,7 @@ class Hooks:
         return {
             "patience": self._options.patience or self._settings.patience,
             "quiet_after": max(self._settings.quiet_after, self._options.patience or 0),
+            "fail_after": self._settings.fail_after or 0.0,
         }
 
     def _settings_changed(self, change: object) -> None:
@@ -132,12 +171,20 @@ class Hooks:
                 self._sidecar.send("source", file=file, source=source, running=is_cell)
         return file
 
-    def _answer(self, question: protocol.Message) -> protocol.Message:
-        return inside.answer(question, self._shell.user_ns, self._task)
+    def _note_and_run(self, code: CodeType, *arguments: Any, **options: Any) -> Any:
+        """IPython runs each top-level statement here. After a SIGKILL, this may be all that is known of the line."""
+        with contextlib.suppress(Exception):
+            if self._is_ours():
+                line = next(line for _, _, line in code.co_lines() if line)
+                self._box.note_statement(code.co_filename, line, os.getcwd())
+        return self._run_code(code, *arguments, **options)
 
-    def _wake_loop(self) -> None:
+    def answer(self, question: protocol.Message) -> protocol.Message:
+        return inside.answer(question, self._shell.user_ns, forced_stop.task)
+
+    def wake_loop(self) -> None:
         """ipykernel queues the cancelling of an `await` from its signal handler, but leaves the event loop asleep."""
-        if task := self._task:
+        if task := forced_stop.task:
             with contextlib.suppress(RuntimeError):
                 task.get_loop().call_soon_threadsafe(lambda: None)
 
@@ -153,7 +200,12 @@ class Hooks:
         history = self._shell.history_manager.input_hist_raw if self._shell.history_manager else []
         return history[count] if count and count < len(history) else None
 
-    def _introduction(self) -> Iterator[bytes]:
+    def shared_descriptors(self) -> dict[str, Descriptor]:
+        shared = {"box": permanent.black_box()[1], "stacks": permanent.fault_log(), "pidfd": permanent.own_pidfd()}
+        shared |= {f"stream {tap.stream}": tap.pipe for tap in list(native_output.taps.values())}
+        return {name: descriptor for name, descriptor in shared.items() if descriptor}
+
+    def introduction(self, link: Link) -> Iterator[bytes]:
         yield protocol.pack(
             "hello",
             pid=self._pid,
@@ -161,9 +213,12 @@ class Hooks:
             relay=self._relay and self._relay.describe(),
             ports=relay.jupyter_ports(),
             threads=inside.threads(),
-            stack_signal=permanent.stack_signal(),
+            signals={"stack": permanent.stack_signal(), "force": self._force_signal, "fork": self.forker.signal},
+            descriptors=link.inherited,
+            sentinel=link.sentinel,
+            parent=os.getppid(),
             environ_address=permanent.environ_address(),
-            notebook=os.environ.get("JPY_SESSION_NAME"),
+            origin=news.origin(),
         )
         if run := self._run:
             yield protocol.pack("started", **run)
@@ -177,5 +232,4 @@ class Hooks:
 
 
 def _in_a_cell() -> bool:
-    frames = inside.outward(sys._getframe())
-    return any(f.f_code.co_name == "run_code" and f.f_code.co_filename.endswith("interactiveshell.py") for f in frames)
+    return any(map(inside.runs_cell, inside.outward(sys._getframe())))

@@ -59,7 +59,7 @@ def answer(question: dict[str, Any], namespace: dict[str, Any], task: asyncio.Ta
         joined = _self_in(innermost.get(thread["ident"]), "/threading.py", ("join",))
         thread["joining"] = getattr(joined, "native_id", None)
     cell = innermost.get(threading.main_thread().ident or 0)
-    chain = list(_coroutine_chain(task))
+    chain = list(coroutine_chain(task))
     tasks = filter(_is_users_task, asyncio.all_tasks(task.get_loop()) - {task}) if task else ()
     inside = {
         "threads": known,
@@ -77,6 +77,11 @@ def answer(question: dict[str, Any], namespace: dict[str, Any], task: asyncio.Ta
         for t in known
     ]
     return {"inside": inside, "stacks": stacks}
+
+
+def runs_cell(frame: FrameType) -> bool:
+    """IPython's frame, from which each statement of a cell is called."""
+    return frame.f_code.co_name == "run_code" and frame.f_code.co_filename.endswith("interactiveshell.py")
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:
@@ -98,7 +103,7 @@ def _self_in(frame: FrameType | None, file: str, names: Iterable[str]) -> Any:
     return None
 
 
-def _coroutine_chain(task: asyncio.Task[Any] | None) -> Iterator[FrameType]:
+def coroutine_chain(task: asyncio.Task[Any] | None) -> Iterator[FrameType]:
     """Outermost first, and on into the task that this one waits for."""
     followed = set()
     while task and not task.done() and task not in followed and not getattr(task.get_coro(), "cr_running", True):
@@ -114,6 +119,15 @@ def _coroutine_chain(task: asyncio.Task[Any] | None) -> Iterator[FrameType]:
         others = filter(_is_users_task, asyncio.all_tasks(task.get_loop()) - followed) if in_asyncio else ()
         candidates = [*getattr(waiter, "_children", [waiter]), *sorted(others, key=lambda other: other.get_name())]
         task = next((each for each in candidates if isinstance(each, asyncio.Task) and not each.done()), None)
+
+
+def awaited_tasks(task: asyncio.Future[Any]) -> list[asyncio.Future[Any]]:
+    """What a task waits for, directly or through `gather`, and so on down."""
+    found = [task]
+    for each in found:
+        below = [getattr(each, "_fut_waiter", None), *getattr(each, "_children", ())]
+        found += [future for future in below if future is not None and future not in found]
+    return found[1:]
 
 
 def _is_users_task(task: asyncio.Task[Any]) -> bool:

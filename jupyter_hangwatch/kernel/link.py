@@ -9,20 +9,34 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Collection
+from typing import Any
 
 from .. import protocol, yama
+from .descriptors import Descriptor
 
 _DRAIN_SECONDS = 0.05
+_TICK_SECONDS = 2.0
 
 
 class Link:
-    def __init__(self) -> None:
-        self._socket, theirs = socket.socketpair()
+    def __init__(self, shared: dict[str, Descriptor]) -> None:
+        """The watcher inherits the `shared` descriptors under the same numbers."""
+        ours, theirs = socket.socketpair()
+        self._descriptor = Descriptor.taking(ours.detach())
+        self._socket = socket.socket(fileno=self._descriptor.number)
         self._unsent = bytearray()
         self._lock = threading.RLock()
         self._unpacker = protocol.Unpacker()
-        with theirs:
-            self.pid = _start_watcher(theirs)
+        self.inherited = {name: each.number for name, each in shared.items() if each.is_intact}
+        leash, sentinels = socket.socketpair()
+        with theirs, leash, sentinels:
+            self.sentinel = _start_sentinel(sentinels)
+            self.inherited["sentinel"] = Descriptor(leash.fileno()).number
+            try:
+                self.pid = _start_watcher(theirs, self.inherited.values())
+            finally:
+                os.close(self.inherited["sentinel"])
         self._socket.setblocking(False)
         yama.allow_tracer(self.pid)
 
@@ -40,10 +54,12 @@ class Link:
             self._flush(0 if is_stuck else _DRAIN_SECONDS)
 
     def receive(self) -> list[protocol.Message] | None:
-        """Blocks until something happens. None once the watcher has gone."""
+        """Blocks until something happens, or for a few seconds. None once the watcher has gone."""
         poller = select.poll()
         poller.register(self._socket, select.POLLIN | (select.POLLOUT if self._unsent else 0))
-        poller.poll()
+        poller.poll(1000 * _TICK_SECONDS)
+        if not self._descriptor.is_intact:
+            return None
         with self._lock:
             self._flush(0)
         try:
@@ -57,14 +73,18 @@ class Link:
     def hang_up(self) -> None:
         """Ends the watcher, and wakes `receive`."""
         with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+            if self._descriptor.is_intact:
+                self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         with self._lock:
-            self._socket.close()
+            if self._descriptor.is_intact:
+                self._socket.close()
+            else:
+                self._socket.detach()
 
     def _flush(self, seconds: float) -> None:
-        while self._unsent:
+        while self._unsent and self._descriptor.is_intact:
             try:
                 del self._unsent[: self._socket.send(self._unsent, socket.MSG_NOSIGNAL)]
             except BlockingIOError:
@@ -76,23 +96,36 @@ class Link:
                 self._unsent.clear()
 
 
-def _start_watcher(channel: socket.socket) -> int:
-    """In a session of its own, out of an interrupt's reach; and through a shell, so that `os.wait()` never meets it."""
-    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+def _start_watcher(channel: socket.socket, descriptors: Collection[int]) -> int:
+    """In a session of its own, out of an interrupt's reach."""
     try:
         log = sys.stderr.fileno()  # ipykernel gives the server's log here, not the pipe that leads to the notebook.
     except (OSError, ValueError, AttributeError):
         log = subprocess.DEVNULL
     command = protocol.python_command("jupyter_hangwatch.watcher.loop")
+    return _detached('exec "$@"', command, channel, stderr=log, start_new_session=True, pass_fds=tuple(descriptors))
+
+
+def _start_sentinel(leash: socket.socket) -> int:
+    """A shell that does nothing, in the kernel's process group, until the watcher ends.
+
+    Jupyter ends a kernel by signalling its whole group. So a kernel that is killed while this lives on was not
+    restarted or shut down.
+    """
+    return _detached("read _", [], leash, stderr=subprocess.DEVNULL)
+
+
+def _detached(script: str, arguments: list[str], stdin: socket.socket, **options: Any) -> int:
+    """Through a shell that exits at once, so that `os.wait()` in a cell never meets the process."""
+    line = f'trap "" INT; exec 3<&0; (exec <&3 3<&- >/dev/null; {script}) & echo $!'
     started = subprocess.run(
-        ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- >/dev/null & echo $!', "sh", *command],
-        stdin=channel.fileno(),
+        ["/bin/sh", "-c", line, "hangwatch", *arguments],
+        stdin=stdin.fileno(),
         stdout=subprocess.PIPE,
-        stderr=log,
         cwd="/",
-        env=environment,
-        start_new_session=True,
+        env={name: value for name, value in os.environ.items() if name != "LD_PRELOAD"},
         timeout=10,
         check=True,
+        **options,
     )
     return int(started.stdout)

@@ -6,15 +6,19 @@ import atexit
 import contextlib
 import ctypes
 import faulthandler
+import fcntl
 import functools
 import os
 import shutil
 import signal
 import tempfile
 
-from .. import protocol
+from .. import blackbox
+from ..probes import procfs
+from .descriptors import Descriptor
 
-_LONGEST_FOLDER = 70  # A Unix socket's whole path must fit in 107 bytes.
+_LONGEST_FOLDER = 60  # A Unix socket's whole path must fit in 107 bytes.
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 
 
 @functools.cache
@@ -32,15 +36,72 @@ def _remove(path: str, owner: int) -> None:
 
 
 @functools.cache
+def black_box() -> tuple[blackbox.BlackBox, Descriptor]:
+    descriptor = _memory_file("hangwatch black box")
+    os.ftruncate(descriptor.number, blackbox.SIZE)
+    return blackbox.BlackBox(descriptor.number), descriptor
+
+
+@functools.cache
+def fault_log() -> Descriptor:
+    """Where `faulthandler` writes."""
+    descriptor = _memory_file("hangwatch stacks")
+    fcntl.fcntl(descriptor.number, fcntl.F_SETFL, os.O_APPEND)
+    return descriptor
+
+
+def _memory_file(name: str) -> Descriptor:
+    if hasattr(os, "memfd_create"):  # Some builds of Python lack it.
+        return Descriptor.taking(os.memfd_create(name))
+    with tempfile.TemporaryFile(dir=folder()) as file:
+        return Descriptor(file.fileno())
+
+
+@functools.cache
+def own_pidfd() -> Descriptor | None:
+    """Opened here, so that a watcher which starts after the kernel's end can still ask how it ended."""
+    with contextlib.suppress(AttributeError, OSError):
+        return Descriptor.taking(os.pidfd_open(os.getpid()))
+    return None
+
+
+def _is_free(number: int) -> bool:
+    """`signal.getsignal` does not know the handlers that native code has set."""
+    status = procfs.table("/proc/self/status")
+    return not any(procfs.has_signal(status, mask, number) for mask in ("SigCgt", "SigIgn"))
+
+
+def free_signal() -> int:
+    """0 if there is none."""
+    return next(filter(_is_free, range(signal.SIGRTMIN + 4, signal.SIGRTMIN + 14)), 0)
+
+
+@functools.cache
 def stack_signal() -> int:
-    """A signal on which a thread writes its own Python stack, for where ptrace is denied. 0 if none is free."""
-    candidates = range(signal.SIGRTMIN + 4, signal.SIGRTMIN + 12)
-    number = next((each for each in candidates if signal.getsignal(each) == signal.SIG_DFL), 0)
-    if number:
-        log = os.open(os.path.join(folder(), protocol.FAULT_LOG), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    """A signal on which a thread writes its own Python stack, which takes neither ptrace nor the GIL."""
+    if number := free_signal():
         # Dumping all threads can crash the process.
-        faulthandler.register(number, log, all_threads=False)
+        faulthandler.register(number, fault_log().number, all_threads=False)
     return number
+
+
+@functools.cache
+def dump_stack_at_death() -> None:
+    """Have the thread that crashes, or that calls C's `exit`, write its Python stack."""
+    # A runtime such as the JVM takes these signals in its stride, and must get them first.
+    if all(map(_is_free, _CRASHES)):
+        faulthandler.enable(fault_log().number, all_threads=False)
+        os.register_at_fork(after_in_child=faulthandler.disable)
+    if number := stack_signal():
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc["raise"], ctypes.c_void_p(number), None)
+        atexit.register(_ignore, number)
+
+
+def _ignore(number: int) -> None:
+    """At an orderly exit the handler is gone before the signal is raised."""
+    faulthandler.unregister(number)
+    ctypes.CDLL(None).signal(number, ctypes.c_void_p(signal.SIG_IGN))
 
 
 def environ_address() -> int:

@@ -6,7 +6,9 @@ or pyzmq is in this file. The splice is made once per process, and stays on unlo
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import os
 import signal
 import sys
 import threading
@@ -58,6 +60,17 @@ def jupyter_ports() -> list[int]:
         return []
     ports = [getattr(app, f"{name}_port", 0) for name in ("shell", "iopub", "stdin", "control", "hb")]
     return [*ports, getattr(getattr(app, "iopub_thread", None), "_pipe_port", 0)]
+
+
+def captured_streams() -> dict[int, int]:
+    """Those of descriptors 1 and 2 that ipykernel leads to the notebook, each with the end from which it reads."""
+    captured = {}
+    for number, stream in ((1, sys.stdout), (2, sys.stderr)):
+        with contextlib.suppress(AttributeError, TypeError, OSError):
+            reader = stream._fid  # type: ignore[union-attr]
+            if os.path.sameopenfile(reader, number):
+                captured[number] = reader
+    return captured
 
 
 def cell_numbers(shell: Any) -> dict[str, int]:

@@ -30,6 +30,8 @@ class HangWatch(Configurable):
     patience.tag(config=True)
     quiet_after = Seconds(30.0, help="Seconds without progress before any other cell gets one calm line.")
     quiet_after.tag(config=True)
+    fail_after = Seconds(None, allow_none=True, help="Seconds that a cell may stay stalled before it is made to fail.")
+    fail_after.tag(config=True)
 
     def update_config(self, config: Config) -> None:
         """Apply each setting that is valid, and say in one line what is wrong with any other."""
@@ -37,7 +39,7 @@ class HangWatch(Configurable):
         for name, value in config.get("HangWatch", {}).items():
             try:
                 if name not in names:
-                    raise TraitError(f"HangWatch has no setting {name!r}. It has {' and '.join(names)}.")
+                    raise TraitError(f"HangWatch has no setting {name!r}. It has {', '.join(names)}.")
                 setattr(self, name, self.traits()[name].from_string(value) if _is_deferred(value) else value)
             except (TraitError, ValueError) as error:
                 say(str(error))

@@ -8,10 +8,13 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Protocol
 
 from .. import protocol
+from ..probes import procfs
+from .descriptors import Descriptor
+from .forking import Forker
 from .link import Link
 from .notice import say
 from .relay import start_thread
@@ -19,17 +22,28 @@ from .relay import start_thread
 _MOST_STARTS, _WITHIN_SECONDS = 4, 60.0
 _MOST_BACKLOG = 32 << 20  # Bytes. A watcher so far behind has been stopped, and is replaced.
 _ACKNOWLEDGE_SECONDS = 1.5
+_CHECK_SECONDS, _REPLACE_SECONDS = 0.02, 0.5
+
+
+class Host(Protocol):
+    forker: Forker
+
+    def shared_descriptors(self) -> dict[str, Descriptor]: ...
+
+    def introduction(self, link: Link) -> Iterable[bytes]:
+        """All that a new watcher must be told."""
+
+    def answer(self, question: protocol.Message) -> protocol.Message: ...
+
+    def wake_loop(self) -> None:
+        """Called after each interrupt."""
 
 
 class Sidecar:
-    def __init__(
-        self,
-        introduce: Callable[[], Iterable[bytes]],
-        answer: Callable[[protocol.Message], Any],
-        wake: Callable[[], None],
-    ) -> None:
-        """`introduce` gives all that a new watcher must be told. `wake` is called after each interrupt."""
-        self._introduce, self._answer, self._wake = introduce, answer, wake
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._checked_at = 0.0
+        self._connected = threading.Event()
         self._starts: collections.deque[float] = collections.deque(maxlen=_MOST_STARTS)
         self._acknowledged = threading.Event()
         self._awaited = 0
@@ -51,6 +65,21 @@ class Sidecar:
             link.hang_up()
         self._thread.join(1)
 
+    def check_watcher(self) -> None:
+        """Before each cell, which may take the GIL and so leave no later chance."""
+        if (link := self._link) and protocol.clock() - self._checked_at > _CHECK_SECONDS:
+            self._checked_at = protocol.clock()
+            state = procfs.state(link.pid)
+            if state == "T":
+                with contextlib.suppress(OSError):
+                    os.kill(link.pid, signal.SIGCONT)
+            elif state in "ZX" and threading.current_thread() is not self._thread:
+                self._connected.clear()
+                if self._link is link:
+                    self._connected.wait(_REPLACE_SECONDS)
+        elif not link and not self._stopping:
+            self._connected.wait(_REPLACE_SECONDS)
+
     def send(self, kind: str, **fields: Any) -> None:
         with self._sending:
             if link := self._link:
@@ -68,9 +97,9 @@ class Sidecar:
 
     def _connect(self) -> None:
         self._starts.append(protocol.clock())
-        link = Link()
+        link = Link(self._host.shared_descriptors())
         with self._sending:
-            link.send(b"".join(self._introduce()))
+            link.send(b"".join(self._host.introduction(link)))
             self._link = link
 
     def _serve(self) -> None:
@@ -78,11 +107,16 @@ class Sidecar:
             while (messages := link.receive()) is not None:
                 for message in messages:
                     self._handle(message)
+                if not messages:
+                    self.check_watcher()
+                self._host.forker.reap()
+            self._connected.clear()
             self._link = None
             link.close()
             self._acknowledged.set()
             if not self._stopping:
                 self._replace_watcher()
+            self._connected.set()
             if self._stopping and self._link:
                 self._link.hang_up()
 
@@ -99,10 +133,12 @@ class Sidecar:
         if message["kind"] == "done" and message["run"] == self._awaited:
             self._acknowledged.set()
         elif message["kind"] == "wake":
-            self._wake()
+            self._host.wake_loop()
+        elif message["kind"] == "fork" and protocol.clock() < message["until"]:
+            self._host.forker.fork()
         elif message["kind"] == "ask":
             try:
-                answer = self._answer(message)
+                answer = self._host.answer(message)
             except Exception:  # Threads come and go under it. That it answers at all is what matters most.
                 answer = {}
             self.send("answer", **answer)

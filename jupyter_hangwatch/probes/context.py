@@ -8,11 +8,11 @@ import re
 import signal
 import struct
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from ..core.evidence import Context, FileLock
+from ..core.frames import package_folder
 from ..core.words import basename, clip
-from . import procfs
+from . import cgroups, procfs
 
 _GPU_LIBRARY = re.compile(r"lib(?:cuda\.|cudart|cudnn\.|cublas\.|nccl\.|nvidia-(?!ml)|hsa-runtime|amdhip)")
 # Only these are kept, so that no secret reaches a report.
@@ -35,35 +35,36 @@ def read(pid: int, environ_address: int = 0, lock_file: str | None = None) -> Co
         mappings = procfs.mappings(pid)
     except PermissionError:
         mappings = []
-    at_start = _parse(procfs.read_or_empty(f"/proc/{pid}/environ").split("\0"))
-    environment = relevant(_live_environment(pid, environ_address) or at_start)
+    variables = relevant(environment(pid, environ_address))
     status, libraries = procfs.table(f"/proc/{pid}/status"), gpu_libraries(mappings)
     limit = re.search(r"Max address space +(\d+)", procfs.read_or_empty(f"/proc/{pid}/limits"))
     module = re.search(r"Kernel Module.*? (\d+\.[\d.]+)", procfs.read_or_empty("/proc/driver/nvidia/version"))
-    pipes = environment.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")
+    pipes = variables.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")
     return Context(
-        environment=environment,
+        environment=variables,
         gpu_libraries=libraries,
         opaque=not mappings,
-        preloaded=_preloaded(at_start.get("LD_PRELOAD", ""), mappings),
+        preloaded=_preloaded(environment(pid).get("LD_PRELOAD", ""), mappings),
         address_space_limit=int(limit[1]) if limit else None,
-        cpu_quota=_cpu_quota(pid),
+        cpu_quota=cgroups.cpu_quota(pid),
         swapped=1024 * int(status.get("VmSwap", "0").split()[0]),
         sigint=sigint(status),
         kernel_module=module[1] if module else None,
         mps=os.path.exists(os.path.join(pipes, "control")),
         locks=_locks(pid, lock_file),
+        packages=tuple(sorted(set(filter(None, map(package_folder, {mapping.path for mapping in mappings}))))),
     )
 
 
-def has_signal(status: Mapping[str, str], mask: str, number: int) -> bool:
-    return bool(int(status.get(mask, "0"), 16) >> (number - 1) & 1)
+def environment(pid: int, address: int = 0) -> dict[str, str]:
+    """All of it, secrets included: as it is now, given the address of `environ`, or else as it was at the start."""
+    return _live_environment(pid, address) or _parse(procfs.read_or_empty(f"/proc/{pid}/environ").split("\0"))
 
 
-def sigint(status: Mapping[str, str]) -> str:
-    if has_signal(status, "SigIgn", signal.SIGINT):
+def sigint(status: dict[str, str]) -> str:
+    if procfs.has_signal(status, "SigIgn", signal.SIGINT):
         return "ignored"
-    return "blocked" if has_signal(status, "SigBlk", signal.SIGINT) else "handled"
+    return "blocked" if procfs.has_signal(status, "SigBlk", signal.SIGINT) else "handled"
 
 
 def _parse(entries: Iterable[str]) -> dict[str, str]:
@@ -86,22 +87,6 @@ def _preloaded(variable: str, mappings: Iterable[procfs.Mapping]) -> tuple[str, 
     entries = f"{variable} {procfs.read_or_empty('/etc/ld.so.preload')}".replace(":", " ").split()
     names = tuple({basename(name) for entry in entries for name in (entry, os.path.realpath(entry))})
     return tuple(path for path in dict.fromkeys(m.path for m in mappings) if basename(path).startswith(names))
-
-
-def _cpu_quota(pid: int) -> float | None:
-    """The tightest quota, in cores, of its control group and those above."""
-    quotas = []
-    for line in procfs.read_or_empty(f"/proc/{pid}/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        for group in (Path(path), *Path(path).parents):
-            folder = f"/sys/fs/cgroup/{controllers}{group}"
-            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            numbers = " ".join(procfs.read_or_empty(f"{folder}/{name}") for name in names).split()
-            if len(numbers) == 2 and numbers[0].isdigit():
-                quotas.append(int(numbers[0]) / int(numbers[1]))
-    return min(quotas, default=None)
 
 
 def _locks(pid: int, lock_file: str | None) -> tuple[FileLock, ...]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from collections import defaultdict
+from collections.abc import Iterable
 
 import psutil
 
@@ -47,6 +49,25 @@ def thread(pid: int, tid: int) -> Thread:
         wait=syscalls.wait_of(pid, tid, wchan) if blocked else None,
         wchan=wchan,
     )
+
+
+def still_running(pid: int, tids: list[int], seconds: float) -> list[int]:
+    """Those of the threads that stay busy for so long. It returns as soon as none does."""
+    steps = 4
+    for _ in range(steps):
+        if not (before := _runnable(pid, tids)):
+            return []
+        time.sleep(seconds / steps)
+        tids = [tid for tid, now in _runnable(pid, before).items() if now - before[tid] > 0.3 * seconds / steps]
+    return tids
+
+
+def _runnable(pid: int, tids: Iterable[int]) -> dict[int, float]:
+    found = {}
+    for tid in tids:
+        with contextlib.suppress(OSError):
+            found[tid] = thread(pid, tid).runnable
+    return found
 
 
 def process(pid: int, origin: float, kernel_command: str = "") -> Process:

@@ -31,6 +31,18 @@ def table(path: str) -> dict[str, str]:
     return {name: value.strip() for name, _, value in pairs}
 
 
+def has_signal(status: dict[str, str], mask: str, number: int) -> bool:
+    return bool(int(status.get(mask, "0"), 16) >> (number - 1) & 1)
+
+
+def state(pid: int) -> str:
+    """Its letter in `ps`, or X if it has gone."""
+    try:
+        return stat(f"/proc/{pid}")[3]
+    except (OSError, IndexError):
+        return "X"
+
+
 def stat(folder: str) -> list[str]:
     """The fields of `stat`, indexed from 1 as in proc(5)."""
     head, _, tail = read(f"{folder}/stat").rpartition(")")

@@ -74,6 +74,9 @@ def wait_of(pid: int, tid: int, wchan: str) -> Wait | None:
 
 
 def signal_thread(pid: int, tid: int, number: int) -> bool:
+    """False if the process has no handler for the signal, which would then kill it."""
+    if not number or not procfs.has_signal(procfs.table(f"/proc/{pid}/status"), "SigCgt", number):
+        return False
     call = next((each for each, name in _NAMES.items() if name == "tgkill"), None)
     return call is not None and ctypes.CDLL(None).syscall(call, pid, tid, number) == 0
 

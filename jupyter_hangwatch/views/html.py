@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 from importlib import resources
@@ -46,7 +47,7 @@ def findings(report: Report) -> str:
 def _cause(cause: Cause) -> str:
     seen = " ".join(map(prose, cause.seen))
     steps = "".join(f"<li>{prose(step)}</li>" for step in cause.fix)
-    tags = "".join(f' <span class="hw-tag">{tag.value}</span>' for tag in (cause.confidence, cause.outlook))
+    tags = "".join(f' <span class="hw-tag">{tag}</span>' for tag in text.tags(cause))
     title = f"<b>{prose(cause.title)}</b>{tags}"
     return f'<div class="hw-cause">{title}<div>{seen}</div><ul>{steps}</ul></div>'
 
@@ -55,12 +56,30 @@ def notice(sentence: str) -> str:
     return f'<div class="hw-notice" role="status">{prose(sentence)}</div>' if sentence else ""
 
 
+def last_output(report: Report) -> str:
+    output = escape(text.printable(report.output))
+    return f'<div class="hw-cause"><b>{text.LAST_OUTPUT}</b><pre>{output}</pre></div>' if output else ""
+
+
+def downloads(files: Iterable[tuple[str, str, str]]) -> str:
+    """Links that hold their files, so that they work for a remote kernel and leave nothing in the notebook's folder."""
+    held = [(escape(name), kind, b64encode(content.encode()).decode()) for name, kind, content in files]
+    links = [f'<a download="{name}" href="data:{kind};base64,{data}">{name}</a>' for name, kind, data in held]
+    advice = '<span class="hw-muted">Secrets are masked by pattern, so read it before you share it.</span>'
+    return f'<div class="hw-downloads">Download {" ".join(links)} {advice}</div>'
+
+
 def charts(report: Report) -> str:
+    if not text.has_charts(report):
+        return ""
     cpu, gpu = map(escape, text.chart_captions(report))
     parts = [sparkline([(p.at, p.cpu) for p in report.timeline], report.elapsed, cpu) + f"<span>{cpu}</span>"]
     used = [(point.at, point.gpu) for point in report.timeline]
     has_chart = any(value is not None for _, value in used)
     parts.append((sparkline(used, report.elapsed, gpu) if has_chart else "") + f"<span>{gpu}</span>")
+    if memory := text.memory_caption(report):
+        held = [(point.at, point.memory) for point in report.timeline]
+        parts.append(sparkline(held, report.elapsed, memory) + f"<span>{memory}</span>")
     return '<div class="hw-charts">' + "".join(f'<div class="hw-chart">{part}</div>' for part in parts) + "</div>"
 
 
@@ -107,17 +126,28 @@ def plain_buttons() -> str:
 
 
 def plain_bottom(report: Report, card: str) -> str:
-    body = charts(report) + missing(report)
-    body += fold("Stacks", f'<div class="hw-stacks">{stacks(report, False)}</div>', "open")
-    body += fold("Other threads", f'<div class="hw-stacks">{stacks(report, True)}</div>')
+    body = _details(report)
     if report.state is State.QUIET:
         body = fold("Details", findings(report) + body)
     return f'{style()}<div class="hw hw-{report.state.value} {card} {NO_MATH}">{body}</div>'
+
+
+def still_card(report: Report) -> str:
+    """A post-mortem, or a snapshot that is shown again."""
+    body = headline(report) + findings(report) + last_output(report) + _details(report)
+    return f'{style()}<div class="hw hw-still hw-{report.state.value} {NO_MATH}">{body}</div>'
+
+
+def _details(report: Report) -> str:
+    body = charts(report) + missing(report)
+    body += fold("Stacks", f'<div class="hw-stacks">{stacks(report, False)}</div>', "open")
+    others = stacks(report, True)
+    return body + (fold("Other threads", f'<div class="hw-stacks">{others}</div>') if others else "")
 
 
 def last_line(sentence: str) -> str:
     return (
         "<style>.jp-OutputArea-child:has(.hw-nothing){display:none}</style>"
         f'<div class="hw-ended {NO_MATH}" style="color:var(--jp-ui-font-color2,gray);font-size:13px">'
-        f"{escape(sentence)}</div>"
+        f"{prose(sentence)}</div>"
     )

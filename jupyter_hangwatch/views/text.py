@@ -4,16 +4,37 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ..core.report import Report, ShownStack
+from ..core.report import Cause, Report, ShownStack, State
 
 NO_MATCH = "No known cause matches."
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+LAST_OUTPUT = "Its last native output"
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def as_of(report: Report) -> str:
-    return time.strftime("as of %H:%M:%S %Z", time.localtime(report.time))
+    form = "%Y-%m-%d %H:%M:%S %Z" if report.state is State.DIED else "as of %H:%M:%S %Z"
+    return time.strftime(form, time.localtime(report.time))
+
+
+def printable(text: str) -> str:
+    """A terminal would obey control characters in a source line or a thread's name."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def tags(cause: Cause) -> list[str]:
+    return list(filter(None, (cause.confidence.value, cause.outlook.value)))
+
+
+def memory_caption(report: Report) -> str:
+    """Only for a kernel that died, where the history may be the explanation."""
+    known = [point.memory for point in report.timeline if point.memory is not None]
+    return f"Memory {known[-1]:,} MiB, at most {max(known):,}" if known and report.state is State.DIED else ""
+
+
+def has_charts(report: Report) -> bool:
+    return bool(report.timeline) or report.state is not State.DIED
 
 
 def chart_captions(report: Report) -> tuple[str, str]:
@@ -30,30 +51,44 @@ def chart_captions(report: Report) -> tuple[str, str]:
 
 def render(report: Report, notice: str = "", folded: bool = True) -> str:
     """`folded` includes the stacks that a card folds away."""
-    # A terminal would obey control characters in a source line or a thread's name.
-    return _CONTROL.sub("\ufffd", "\n".join(_lines(report, notice, folded)))
+    return printable("\n".join([*_findings(report), *_details(report, notice, folded)]))
 
 
-def _lines(report: Report, notice: str, folded: bool) -> Iterator[str]:
+def diagnosis(report: Report) -> str:
+    """Which line, why, and what to do."""
+    return printable("\n".join(_findings(report)))
+
+
+def _findings(report: Report) -> Iterator[str]:
     yield f"{report.headline} ({as_of(report)})"
     for place in report.where:
         yield f"  {place.label}: {place.text}"
     for cause in report.causes:
         yield ""
-        yield f"{cause.title} ({cause.confidence.value}; {cause.outlook.value}; {cause.id})"
+        yield f"{cause.title} ({'; '.join([*tags(cause), cause.id])})"
         yield from (f"  {sentence}" for sentence in cause.seen)
         yield from (f"  - {step}" for step in cause.fix)
     if report.facts:
         yield ""
         yield NO_MATCH
         yield from (f"  {fact}" for fact in report.facts)
+
+
+def _details(report: Report, notice: str, folded: bool) -> Iterator[str]:
+    if report.output:
+        yield ""
+        yield f"{LAST_OUTPUT}:"
+        yield from (f"  {line}" for line in report.output.splitlines())
     yield ""
     yield from filter(None, [notice])
-    yield "; ".join(chart_captions(report))
+    if has_charts(report):
+        yield "; ".join(filter(None, [*chart_captions(report), memory_caption(report)]))
     yield from (f"{missing.reason} {missing.remedy}".strip() for missing in report.missing)
-    for stack in report.stacks:
-        if folded or not stack.folded:
-            yield from _stack(stack)
+    yield from stack_lines(stack for stack in report.stacks if folded or not stack.folded)
+
+
+def stack_lines(stacks: Iterable[ShownStack]) -> Iterator[str]:
+    return (line for stack in stacks for line in _stack(stack))
 
 
 def _stack(stack: ShownStack) -> Iterator[str]:

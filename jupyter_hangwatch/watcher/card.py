@@ -8,14 +8,16 @@ import importlib
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from ..core.ladder import Offer
 from ..core.report import Report
 from ..views import html, text
 from .frontend import Frontend
 
 if TYPE_CHECKING:
+    from ..export import Download
     from ..views.widgets import CardWidget
 
 
@@ -37,11 +39,16 @@ class Card(Protocol):
     def prepare(self) -> bool:
         """Start getting ready to be shown. True once that is done."""
 
-    def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
+    def show(self, report: Report, offer: Offer, settled: bool) -> None:
         """`settled` is false while native stacks are about to follow."""
 
     def end(self, report: Report) -> None:
         """Become one line. A later `show` brings the card back."""
+
+    def fail(self, report: Report) -> None:
+        """Give the cell an error with its diagnosis, since the kernel is about to be ended and cannot."""
+
+    def offer_downloads(self, files: Sequence[Download]) -> None: ...
 
 
 class TextCard:
@@ -53,7 +60,7 @@ class TextCard:
     def prepare(self) -> bool:
         return True
 
-    def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
+    def show(self, report: Report, offer: Offer, settled: bool) -> None:
         if settled and report.diagnosis != self._printed:
             self._printed = report.diagnosis
             print(f"\nhangwatch: {text.render(report, folded=False)}\n", file=sys.stderr, flush=True)
@@ -63,11 +70,17 @@ class TextCard:
             self._printed = None
             print(f"\nhangwatch: {report.headline}", file=sys.stderr, flush=True)
 
+    def fail(self, report: Report) -> None:
+        print(f"\nCellStalled: {text.diagnosis(report)}", file=sys.stderr, flush=True)
+
+    def offer_downloads(self, files: Sequence[Download]) -> None:
+        """It has no buttons, so nobody can have asked."""
+
 
 class NotebookCard:
     """Three outputs: the report, which ticks; the widget or the plain buttons, never replaced; and the plain rest."""
 
-    def __init__(self, frontend: Frontend, on_click: Callable[[str], None]) -> None:
+    def __init__(self, frontend: Frontend, on_click: Callable[[str], object]) -> None:
         self._frontend, self._on_click = frontend, on_click
         self._widget: CardWidget | None = None
         self._id = ""
@@ -79,7 +92,7 @@ class NotebookCard:
     def prepare(self) -> bool:
         return not _importer().is_alive()
 
-    def show(self, report: Report, notice: str, buttons: Collection[str], settled: bool) -> None:
+    def show(self, report: Report, offer: Offer, settled: bool) -> None:
         output = self._frontend.output
         # Start again at the bottom of the cell if our outputs were cleared, or have been left behind.
         if output.clears != self._clears or (not self._is_up and output.additions != self._additions):
@@ -88,8 +101,9 @@ class NotebookCard:
         if not self._is_up:
             self._new_widget()
         if self._widget:
-            self._widget.update(report, notice, buttons)
-        top = {"text/html": html.plain_top(report, notice, self._id), "text/plain": text.render(report, notice)}
+            self._widget.update(report, offer)
+        plain = text.render(report, offer.notice)
+        top = {"text/html": html.plain_top(report, offer.notice, self._id), "text/plain": plain}
         self._display("report", top, {"hangwatch": report.summary()})
         if not self._is_up:
             self._display(
@@ -112,6 +126,15 @@ class NotebookCard:
         self._display("report", line, {"hangwatch": report.summary()})
         self._close_widget()
         self._frontend.take_clicks(False)
+
+    def fail(self, report: Report) -> None:
+        diagnosis = text.diagnosis(report)
+        error = {"ename": "CellStalled", "evalue": diagnosis, "traceback": [f"CellStalled: {diagnosis}"]}
+        self._frontend.publish("error", error)
+
+    def offer_downloads(self, files: Sequence[Download]) -> None:
+        if self._widget:
+            self._widget.offer_downloads(files)
 
     def _new_widget(self) -> None:
         self._close_widget()

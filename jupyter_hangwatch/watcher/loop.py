@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import queue
 import shutil
@@ -16,11 +15,16 @@ import zmq
 
 from .. import protocol
 from ..core.codec import decode
-from ..core.evidence import Source
+from ..core.evidence import Evidence, Source
+from ..core.report import State
 from ..probes.gpu import GpuProbe
+from .control import Control
+from .coroner import Coroner
 from .frontend import Frontend
 from .kernel import Kernel
 from .observer import Shared, Update
+from .requests import Requests
+from .rescue import Rescuer
 from .run import WatchedRun
 from .status import Status
 
@@ -30,31 +34,34 @@ _LIVENESS_SECONDS = 1.0
 
 class Watcher:
     def __init__(self, channel: socket.socket, unpacker: protocol.Unpacker, hello: protocol.Message) -> None:
+        self.kernel = Kernel(channel, hello)
+        self.rescuer = Rescuer(self.kernel, lambda: self.call_soon(self._on_rescue))
+        self.run: WatchedRun | None = None
+        self.last_troubled: Evidence | None = None
+        self.state_since = protocol.clock()
+        self._state = State.IDLE
         self._channel, self._unpacker = channel, unpacker
-        self._kernel = Kernel(channel, hello)
         self._frontend = Frontend(hello["folder"], hello["relay"]) if hello["relay"] else None
-        self._shared = Shared(self._kernel, self._frontend, GpuProbe(), set())
-        self._status = Status(self._kernel)
-        self._run: WatchedRun | None = None
+        self._shared = Shared(self.kernel, self._frontend, GpuProbe(), set())
+        self._coroner = Coroner(self.kernel, hello["sentinel"], hello["parent"])
         self._gpu_stops_at: float | None = None
-        self._updates: queue.SimpleQueue[tuple[int, Update]] = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._woken, self._waker = os.pipe()
-        # Forked workers keep the channel open, so its closing is not enough to tell that the kernel has ended.
-        self._pidfd: int | None = None
-        with contextlib.suppress(AttributeError, OSError):
-            self._pidfd = os.pidfd_open(self._kernel.pid)
+        self._control = Control(self.kernel.folder, Requests(self).answer)
+        self._status = Status(self.kernel, self._control.address)
 
     def serve(self, backlog: list[protocol.Message]) -> None:
         poller = zmq.Poller()
-        for source in (self._channel.fileno(), self._woken, self._pidfd, self._frontend and self._frontend.requests):
+        # Forked workers keep the channel open, so its closing is not enough to tell that the kernel has ended.
+        pidfd, sentinel = self.kernel.pidfd, self.kernel.descriptors["sentinel"]
+        requests = self._frontend and self._frontend.requests
+        for source in (self._channel.fileno(), self._woken, pidfd, sentinel, requests):
             if source is not None:
                 poller.register(source, zmq.POLLIN)
         for message in backlog:
             self._guarded(self._on_message, message)
         while True:
             ready = dict(poller.poll(self._milliseconds_to_wait()))
-            if self._pidfd in ready or (self._pidfd is None and not self._kernel.is_alive()):
-                return
             # One thing a turn, and the kernel's news first: a click must never be acted on after its cell has ended.
             if self._channel.fileno() in ready:
                 if not (data := _receive(self._channel)):
@@ -62,25 +69,47 @@ class Watcher:
                 for message in self._unpacker.feed(data):
                     self._guarded(self._on_message, message)
                 if self._unpacker.has_partial:
-                    self._kernel.send("more")  # Wakes the sidecar, to send what did not fit.
-            elif self._frontend and self._frontend.requests in ready:
+                    self.kernel.send("more")  # Wakes the sidecar, to send what did not fit.
+            elif pidfd in ready or (pidfd is None and not self.kernel.is_alive()):
+                return
+            elif sentinel in ready:
+                poller.unregister(sentinel)
+                self._coroner.note_sentinel_ended()
+            elif self._frontend and requests in ready:
                 self._guarded(self._on_request, self._frontend)
             elif self._woken in ready:
                 os.read(self._woken, 1)
-                self._guarded(self._on_update, *self._updates.get())
+                self._guarded(self._calls.get())
             else:
                 self._guarded(self._on_deadline)
 
+    def call_soon(self, work: Callable[[], None]) -> None:
+        """From any thread."""
+        self._calls.put(work)
+        if self._waker >= 0:
+            os.write(self._waker, b".")
+
     def close(self) -> None:
-        self._guarded(self._end_run, "ended")
+        ended_at, self._waker = protocol.clock(), -1
+        self._control.close()
+        if self.run:
+            self.run.stop_observing()
         self._shared.gpu.stop()
-        self._status.close()
         # A dying kernel closes the channel a moment before it is gone. One that only unloaded us keeps its folder.
-        deadline = time.monotonic() + 1.5
-        while self._kernel.is_alive() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if not self._kernel.is_alive():
-            shutil.rmtree(self._kernel.folder, ignore_errors=True)
+        while self.kernel.is_alive() and protocol.clock() < ended_at + (2.5 if self.run else 1.5):
+            time.sleep(0.005)
+        if self.kernel.is_alive():
+            self._guarded(self._end_run, "no longer watched")
+        else:
+            self._guarded(self._after_death, ended_at)
+            shutil.rmtree(self.kernel.folder, ignore_errors=True)
+        self._status.close()
+        self.rescuer.finish()
+
+    def _after_death(self, at: float) -> None:
+        if (run := self.run) and (evidence := self._coroner.examine(run.evidence, run.number, at - run.origin)):
+            self._status.died(evidence)
+        self._status.idle()
 
     def _guarded(self, handle: Callable[..., None], *arguments: object) -> None:
         try:
@@ -90,8 +119,8 @@ class Watcher:
 
     def _milliseconds_to_wait(self) -> int | None:
         now = protocol.clock()
-        liveness = now + _LIVENESS_SECONDS if self._pidfd is None else None
-        deadlines = [at for at in (self._run and self._run.next_deadline, self._gpu_stops_at, liveness) if at]
+        liveness = now + _LIVENESS_SECONDS if self.kernel.pidfd is None else None
+        deadlines = [at for at in (self.run and self.run.next_deadline, self._gpu_stops_at, liveness) if at]
         return max(0, int(1000 * (min(deadlines) - now)) + 1) if deadlines else None
 
     def _on_deadline(self) -> None:
@@ -99,49 +128,55 @@ class Watcher:
         if self._gpu_stops_at and now >= self._gpu_stops_at:
             self._gpu_stops_at = None
             self._shared.gpu.stop()
-        if self._run and (deadline := self._run.next_deadline) and now >= deadline:
-            self._run.on_deadline()
+        if self.run and (deadline := self.run.next_deadline) and now >= deadline:
+            self.run.on_deadline()
 
     def _on_message(self, message: protocol.Message) -> None:
         match message["kind"]:
             case "started":
                 self._end_run("finished")
-                self._run = WatchedRun(self._shared, message, self._post)
+                self._coroner.note_oom_kills(anew=True)
+                self.run = WatchedRun(self._shared, self.kernel, self.rescuer, message, self.call_soon)
+                self.run.on_report = self._on_report
+                self._state, self.state_since = State.WORKING, self.run.origin
             case "source":
-                source, run = decode(Source, message["source"]), self._run if message["running"] else None
-                self._kernel.add_source(message["file"], source, run.number if run else None)
+                source, run = decode(Source, message["source"]), self.run if message["running"] else None
+                self.kernel.add_source(message["file"], source, run.number if run else None)
                 if run:
                     run.amend(execution_count=source.execution_count)
-            case "settings" if self._run:
-                self._run.amend(patience=message["patience"], quiet_after=message["quiet_after"])
+            case "settings" if self.run:
+                self.run.amend(message["fail_after"], patience=message["patience"], quiet_after=message["quiet_after"])
             case "answer":
-                self._kernel.answered(message)
+                self.kernel.answered(message)
             case "ended":
                 try:
                     self._end_run(message["outcome"])
                 finally:
                     if message.get("acknowledge"):
-                        self._kernel.send("done", run=message["run"])
+                        self.kernel.send("done", run=message["run"])
 
     def _end_run(self, outcome: str) -> None:
-        run, self._run = self._run, None
+        run, self.run = self.run, None
         if run:
             run.end(outcome)
             self._status.idle()
-            if self._shared.gpu.running and not self._gpu_stops_at:
+            self._state, self.state_since = State.IDLE, protocol.clock()
+            if run.observer:  # Its last step may yet start the GPU's probe.
                 self._gpu_stops_at = protocol.clock() + _GPU_IDLE_SECONDS
 
-    def _post(self, run: int, update: Update) -> None:
-        self._updates.put((run, update))
-        os.write(self._waker, b".")
+    def _on_report(self, update: Update) -> None:
+        report, self._gpu_stops_at = update.report, None
+        if report.state is not self._state:
+            self._state, self.state_since = report.state, protocol.clock() - report.silence
+        if report.visible:
+            self.last_troubled = update.evidence
+        self._coroner.note_oom_kills(anew=False)
+        self._status.update(update)
 
-    def _on_update(self, run: int, update: Update) -> None:
-        if self._run and self._run.number == run:
-            self._gpu_stops_at = None
-            self._status.update(update)
-            self._run.on_update(update)
-        elif self._shared.gpu.running and not self._gpu_stops_at:  # An observer's last step started it.
-            self._gpu_stops_at = protocol.clock() + _GPU_IDLE_SECONDS
+    def _on_rescue(self) -> None:
+        if self.run:
+            self.run.hands_off()
+            self.run.on_rescue()
 
     def _on_request(self, frontend: Frontend) -> None:
         if message := frontend.next_request():

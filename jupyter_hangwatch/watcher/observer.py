@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import threading
 import traceback
 from collections.abc import Callable
@@ -22,8 +23,8 @@ from ..probes.deadline import Deadline
 from ..probes.gpu import GpuProbe
 from ..protocol import clock
 from .frontend import Frontend
-from .kernel import Kernel
 from .stacks import StackReader
+from .target import Target
 
 T = TypeVar("T")
 _PAUSE_BUDGET = 0.02  # The share of time that native dumps may take.
@@ -50,7 +51,7 @@ class Update:
 class Shared:
     """What outlasts a run."""
 
-    kernel: Kernel
+    kernel: Target
     frontend: Frontend | None
     gpu: GpuProbe
     stale_traces: set[int]
@@ -72,10 +73,16 @@ class Observer:
         self._gpu_is_unreadable = False
         self._traces: set[int] = set()
         self._stopped = threading.Event()
+        self._wanted_look: threading.Event | None = None
         threading.Thread(target=self._follow, name="observer", daemon=True).start()
 
     def change(self, edit: Callable[[Evidence], Evidence]) -> None:
         self._changes.append(edit)
+
+    def look_now(self) -> threading.Event:
+        """Read the stacks on the next tick, even of a healthy cell. The event is set once that has been posted."""
+        self._wanted_look = wanted = self._wanted_look or threading.Event()
+        return wanted
 
     def hands_off(self) -> None:
         """Before a signal: a dump could swallow it, or delay it."""
@@ -110,9 +117,10 @@ class Observer:
         if Scene(self._evidence).may_use_gpu and not self._gpu_is_unreadable:
             self._read_gpu()
         interval = plan.look_interval(self._evidence, self._report)
-        if interval is not None and self._is_due("look", interval):
+        wanted, self._wanted_look = self._wanted_look, None
+        if wanted or (interval is not None and self._is_due("look", interval)):
             self._look()
-            self._read_stacks()
+            self._read_stacks(1.0 if wanted else math.inf)
         self._evidence = record.note_waiting(self._evidence)
         self._judge()
         if self._wants_native():
@@ -120,6 +128,8 @@ class Observer:
             self._read_native()
             self._judge()
         self._post(Update(self._evidence, self._report))
+        if wanted:
+            wanted.set()
 
     def _judge(self) -> None:
         before, self._report = self._report, judge(self._evidence)
@@ -178,14 +188,15 @@ class Observer:
         if not (kernel := self._probe("threads", lambda: process.process(pid, self._origin))):
             return
         children = self._probe("children", lambda: process.children(pid, self._origin)) or ()
+        children = tuple(child for child in children if child.pid not in self._shared.kernel.copies)
         ports = self._shared.kernel.ports
         connections = self._probe("sockets", lambda: sockets.connections((kernel, *children), ports)) or ()
         changed = self._probe("memory", self._pages.count)
         look = Look(at, kernel, children, connections, changed, self._disturbance())
         self._evidence = record.add_look(self._evidence, look)
 
-    def _read_stacks(self) -> None:
-        if self._is_due("stacks", plan.dump_interval(self._evidence)):
+    def _read_stacks(self, oldest: float) -> None:
+        if self._is_due("stacks", min(oldest, plan.dump_interval(self._evidence))):
             self._evidence, from_sidecar = self._stacks.ask_sidecar(self._evidence)
             if self._evidence.unanswered_since is None:  # Its answer stirs up to 200 pages, which is not progress.
                 self._probe("memory", self._pages.forgive)

@@ -7,23 +7,38 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from .. import protocol
-from ..core import describe, progress
-from ..core.evidence import Run
-from ..core.report import Outlook, Report, State
+from ..core import describe, ladder, progress
+from ..core.evidence import Evidence, Run
+from ..core.ladder import Offer, Step
+from ..core.report import Report, State
+from ..core.scene import Scene
+from ..probes import process
 from .card import Card, NotebookCard, TextCard
+from .climb import Climb
+from .kernel import Kernel
 from .observer import Observer, Shared, Update
+from .rescue import Rescuer
 
-_INTERRUPT_SECONDS = 3.0
 _LINGER_SECONDS = 1.2
 _REDRAW_SECONDS = 0.95
+_PROGRESS_SECONDS = 0.2
+_SETTLE_SECONDS = 0.6  # A thread pool spins for up to 0.2 s after its last task.
+
+CallSoon = Callable[[Callable[[], None]], None]
 
 
 class WatchedRun:
-    def __init__(self, shared: Shared, started: protocol.Message, post: Callable[[int, Update], None]) -> None:
+    def __init__(
+        self, shared: Shared, kernel: Kernel, rescuer: Rescuer, started: protocol.Message, call_soon: CallSoon
+    ) -> None:
         self.number: int = started["run"]
-        self._shared, self._origin = shared, float(started["clock"])
+        self.cell: str | None = started["cell"]
+        self.origin = float(started["clock"])
+        self.observer: Observer | None = None
+        self.on_report: Callable[[Update], None] = lambda update: None
+        self._shared, self._kernel, self._call_soon = shared, kernel, call_soon
         self._run = Run(
-            shared.kernel.pid,
+            kernel.pid,
             started["source"],
             started["count"],
             started["time"],
@@ -31,52 +46,75 @@ class WatchedRun:
             started["quiet_after"],
             started["cpu"],
         )
-        self._post = post
-        self._observer: Observer | None = None
-        self._card: Card = NotebookCard(shared.frontend, self._clicked) if shared.frontend else TextCard()
+        self._fail_after: float = started["fail_after"]
+        self._card: Card = NotebookCard(shared.frontend, self.click) if shared.frontend else TextCard()
+        self._climb = Climb(kernel, rescuer, self.origin, self._restart)
+        self._latest: Update | None = None
         self._shown: Update | None = None
+        self._drawn: Report | None = None
         self._drawn_at = 0.0
         self._moving_since: float | None = None
-        self._interrupted_at: float | None = None
-        self._interrupt_failed = self._confirming = self._dismissed = self._has_ended = False
+        self._failing_since: float | None = None
+        self._dismissed = self._has_ended = False
         if shared.frontend:
             shared.frontend.begin(started["parent"])
 
     @property
+    def evidence(self) -> Evidence:
+        return self._latest.evidence if self._latest else Evidence(self._run)
+
+    @property
+    def report(self) -> Report:
+        update = self._shown or self._latest
+        return update.report if update else Report(State.WORKING, self._run.execution_count)
+
+    @property
+    def offer(self) -> Offer | None:
+        return ladder.offer(self._drawn, self._climb.attempts) if self._drawn else None
+
+    @property
     def next_deadline(self) -> float | None:
-        if not self._observer:  # Most cells end before there is anything to observe.
-            return self._origin + min(0.4, self._run.patience / 6)
-        pending = self._interrupted_at is not None and not self._interrupt_failed
-        return (self._interrupted_at or 0) + _INTERRUPT_SECONDS if pending else None
+        if not self.observer:  # Most cells end before there is anything to observe.
+            return self.origin + min(0.4, self._run.patience / 6)
+        return self._climb.deadline
 
     def on_deadline(self) -> None:
-        if self._observer:
-            self._interrupt_failed = True
-            self._draw()
+        if self.observer:
+            self._climb.on_deadline()
+            if self._moving_since is None:
+                self._draw()
             return
         if self._shared.frontend:
             self._shared.frontend.follow_output(True)
-        self._observer = Observer(
-            self._shared, self.number, self._run, self._origin, lambda u: self._post(self.number, u)
+        self.observer = Observer(
+            self._shared, self.number, self._run, self.origin, lambda u: self._call_soon(lambda: self._on_update(u))
         )
 
-    def amend(self, **fields: float | int | None) -> None:
+    def amend(self, fail_after: float | None = None, **fields: float | int | None) -> None:
         """Take new settings, or the execution count, which comes a moment after the start."""
         self._run = replace(self._run, **fields)  # type: ignore[arg-type]
-        if self._observer:
-            self._observer.change(lambda evidence: replace(evidence, run=self._run))
+        self._fail_after = self._fail_after if fail_after is None else fail_after
+        if self.observer:
+            self.observer.change(lambda evidence: replace(evidence, run=self._run))
 
-    def on_update(self, update: Update) -> None:
+    def hands_off(self) -> None:
+        if self.observer:
+            self.observer.hands_off()
+
+    def _on_update(self, update: Update) -> None:
         report, before = update.report, self._shown
+        if self._has_ended or (self._dismissed and update.evidence.dismissed is None):
+            return  # Judged before the click.
+        self._latest = update
+        self.on_report(update)
         is_near = report.visible or progress.silent_for(update.evidence) > self._run.patience / 2
         if is_near and not self._card.prepare():
             return
-        if self._has_ended or (self._dismissed and update.evidence.dismissed is None):
-            return  # Judged before the click.
+        self._fail_if_due(report)
         if not report.visible:
             # An interrupted cell stirs before it ends, and that is not moving again.
             self._moving_since = self._moving_since or protocol.clock()
-            if protocol.clock() - self._moving_since >= _LINGER_SECONDS:
+            if protocol.clock() - self._moving_since >= _LINGER_SECONDS and not self._climb.holds_card:
                 self._take_down("Moving again")
             return
         self._shown, self._moving_since = update, None
@@ -84,57 +122,88 @@ class WatchedRun:
         if is_news or protocol.clock() - self._drawn_at >= _REDRAW_SECONDS:
             self._draw()
 
-    def end(self, outcome: str) -> None:
+    def _fail_if_due(self, report: Report) -> None:
+        if not (self._fail_after and ladder.may_fail(report)):
+            self._failing_since = None
+            return
+        self._failing_since = self._failing_since or protocol.clock()
+        is_due = self._climb.attempts.automatic or protocol.clock() - self._failing_since >= self._fail_after
+        if is_due and self._drawn and not self._climb.holds_card:
+            self._failing_since = None
+            self.hands_off()
+            self._climb.step_by_itself(report)
+
+    def on_rescue(self) -> None:
+        if not self._has_ended:
+            self._climb.on_rescue()
+            saving = self._climb.attempts.saving
+            if not saving or saving.phase != "saving" or protocol.clock() - self._drawn_at >= _PROGRESS_SECONDS:
+                self._draw()
+
+    def stop_observing(self) -> None:
         self._has_ended = True
-        if self._observer:
-            self._observer.stop()
-        self._take_down(outcome.capitalize())
+        if self.observer:
+            self.observer.stop()
+
+    def end(self, outcome: str) -> None:
+        self.stop_observing()
+        self._take_down(outcome.capitalize(), self._aftermath() if outcome == "interrupted" else "")
         if self._shared.frontend:
             self._shared.frontend.wait_until_relayed()
             self._shared.frontend.follow_output(False)
 
-    def _draw(self) -> None:
+    def _aftermath(self) -> str:
         if not self._shown:
-            return
-        report, buttons, notice = self._shown.report, {"interrupt"}, ""
-        if report.state is State.QUIET or report.causes[0].outlook is not Outlook.NEVER:
-            buttons.add("keep_waiting")
-        if self._interrupt_failed:
-            buttons.add("ask_restart")
-            notice = (
-                f"The interrupt had no effect. {report.interrupt_obstacle} Restarting the kernel will end the cell."
-            )
-        elif self._interrupted_at is not None:
-            notice = "Interrupt sent."
-        if self._confirming:
-            buttons |= {"cancel", "restart"}
-            notice = "All variables will be lost. Jupyter will say that the kernel died, and start a new one."
-        self._card.show(report, notice, buttons, self._shown.settled)
-        self._drawn_at = protocol.clock()
+            return ""
+        scene = Scene(self._shown.evidence)
+        busy = process.still_running(scene.pid, [thread.tid for thread in scene.busy_others], _SETTLE_SECONDS)
+        return describe.still_running(scene, busy)
 
-    def _take_down(self, what: str) -> None:
-        shown, self._shown = self._shown, None
-        self._interrupted_at, self._interrupt_failed, self._confirming = None, False, False
+    def _draw(self) -> None:
+        if self._shown:
+            self._drawn, self._drawn_at = self._shown.report, protocol.clock()
+            self._card.show(self._drawn, ladder.offer(self._drawn, self._climb.attempts), self._shown.settled)
+
+    def _take_down(self, what: str, aftermath: str = "") -> None:
+        shown, self._shown, self._drawn = self._shown, None, None
+        self._climb.forget()
         if shown:
-            line = describe.last_line(what, protocol.clock() - self._origin, shown.report)
             report = shown.report
+            line = f"{describe.last_line(what, protocol.clock() - self.origin, report)} {aftermath}".strip()
             self._card.end(Report(State.ENDED, report.execution_count, line, line=report.line, causes=report.causes))
 
-    def _clicked(self, button: str) -> None:
-        if not self._shown or not self._observer:
-            return
-        if button == "interrupt":
-            self._observer.hands_off()
-            self._shared.kernel.interrupt()
-            self._interrupted_at, self._interrupt_failed = protocol.clock(), False
-        elif button == "keep_waiting":
-            causes = tuple(cause.id for cause in self._shown.report.causes)
-            self._observer.change(lambda evidence: replace(evidence, dismissed=(*(evidence.dismissed or ()), *causes)))
+    def click(self, step: str) -> bool:
+        """False unless that button is on offer. It acts on the report that the user was looking at."""
+        offer, report, observer = self.offer, self._drawn, self.observer
+        if not (offer and report and observer and any(b.step == step and b.enabled for b in offer.buttons)):
+            return False
+        if step == Step.KEEP_WAITING:
+            causes = tuple(cause.id for cause in report.causes)
+            observer.change(lambda evidence: replace(evidence, dismissed=(*(evidence.dismissed or ()), *causes)))
             self._dismissed = True
             self._take_down("Left to run")
-        elif button == "restart" and self._confirming:
-            self.end("restarted the kernel")
-            # The card's last line has passed the relay, but must also leave the process.
-            threading.Timer(0.3, self._shared.kernel.kill).start()
-        self._confirming = button == "ask_restart" and self._interrupt_failed
-        self._draw()
+        elif step == Step.EXPORT:
+            threading.Thread(target=self._export, args=[self.evidence], daemon=True).start()
+        else:
+            self.hands_off()
+            self._climb.take(Step(step), report)
+            self._draw()
+        return True
+
+    def _export(self, evidence: Evidence) -> None:
+        from ..export import downloads
+
+        files = downloads(self._kernel.snapshot(evidence))
+        self._call_soon(lambda: self._card.offer_downloads(files))
+
+    def _restart(self, outcome: str) -> None:
+        report, saving = self.report, self._climb.attempts.saving
+        is_automatic = self._climb.attempts.automatic
+        self.stop_observing()
+        self._kernel.was_restarted = True
+        self._take_down(outcome.capitalize(), saving.text if saving and saving.phase != "saving" else "")
+        if is_automatic:
+            self._card.fail(report)
+        self.end(outcome)
+        # The card's last line has passed the relay, but must also leave the process.
+        threading.Timer(0.3, self._kernel.restart).start()

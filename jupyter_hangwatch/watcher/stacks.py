@@ -5,16 +5,16 @@ from __future__ import annotations
 import ast
 import os
 import tokenize
+from collections.abc import Iterable
 from dataclasses import replace
 
-from .. import protocol
 from ..core import cells, record, syntax
 from ..core.codec import decode
 from ..core.evidence import Dump, Evidence, Frame, Inside, Source, Stack, Unavailable
 from ..core.frames import is_users_file
 from ..core.scene import Scene
 from ..probes import fault_handler, pyspy
-from .kernel import Kernel
+from .target import Target
 
 _ANSWER_SECONDS = 0.25
 _LARGEST_FILE = 1 << 20
@@ -23,7 +23,7 @@ _LASTING = (pyspy.ABSENT, pyspy.DENIED)
 
 
 class StackReader:
-    def __init__(self, kernel: Kernel, run: int, origin: float) -> None:
+    def __init__(self, kernel: Target, run: int, origin: float) -> None:
         self.spy = pyspy.PySpy()
         self.signals = 0
         self._kernel, self._run, self._origin = kernel, run, origin
@@ -103,20 +103,16 @@ class StackReader:
         if self._signalled_for == evidence.unanswered_since and evidence.dumps:
             return evidence.dumps[-1].stacks
         self.signals += 1
-        log = os.path.join(self._kernel.folder, protocol.FAULT_LOG)
-        stacks = fault_handler.dump(self._kernel.pid, self._kernel.stack_signal, log)
+        kernel = self._kernel
+        stacks = fault_handler.dump(kernel.pid, kernel.signals.get("stack", 0), kernel.descriptors.get("stacks"))
         if isinstance(stacks, Unavailable):
             return ()
         self._signalled_for = evidence.unanswered_since
         return stacks
 
     def _with_sources(self, evidence: Evidence, dump: Dump) -> Evidence:
-        sources = dict(evidence.sources)
-        for frames in (evidence.inside.awaiting, *(stack.frames for stack in dump.stacks)):
-            for frame, caller in zip(frames, (*frames[1:], None), strict=False):
-                if frame.file not in sources and (source := self._source(evidence, frame, caller)):
-                    sources[frame.file] = source
-        return replace(evidence, sources=sources)
+        stacks = (evidence.inside.awaiting, *(stack.frames for stack in dump.stacks))
+        return with_sources(evidence, self._kernel, self._run, stacks)
 
     def _with_definitions(self, evidence: Evidence) -> Evidence:
         """The cells that made what the stuck line calls, such as a compiled pattern."""
@@ -129,19 +125,30 @@ class StackReader:
         self._looked_up |= names
         return replace(evidence, sources=sources)
 
-    def _source(self, evidence: Evidence, frame: Frame, caller: Frame | None) -> Source | None:
-        profiled = frame.file == "<string>" and caller and caller.function == "runctx"  # %%prun
-        if frame.file in cells.MAGIC_BODY_FILES or profiled:
-            return cells.magic_body(evidence.run)
-        if source := self._kernel.source(frame.file, self._run):
-            return source
-        if not is_users_file(frame.file):
-            return None
-        path = os.path.join(f"/proc/{self._kernel.pid}/cwd", frame.file)
-        try:
-            if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:
-                with tokenize.open(path) as file:
-                    return Source(file.read())
-        except (OSError, SyntaxError, ValueError):
-            pass
+
+def with_sources(evidence: Evidence, kernel: Target, run: int, stacks: Iterable[tuple[Frame, ...]]) -> Evidence:
+    sources, tried = dict(evidence.sources), set(evidence.sources)
+    for frames in stacks:
+        for frame, caller in zip(frames, (*frames[1:], None), strict=False):
+            if frame.file not in tried and (source := _source(evidence, kernel, run, frame, caller)):
+                sources[frame.file] = source
+            tried.add(frame.file)
+    return replace(evidence, sources=sources)
+
+
+def _source(evidence: Evidence, kernel: Target, run: int, frame: Frame, caller: Frame | None) -> Source | None:
+    profiled = frame.file == "<string>" and caller and caller.function == "runctx"  # %%prun
+    if frame.file in cells.MAGIC_BODY_FILES or profiled:
+        return cells.magic_body(evidence.run)
+    if source := kernel.source(frame.file, run):
+        return source
+    if not is_users_file(frame.file):
         return None
+    path = os.path.join(f"/proc/{kernel.pid}/cwd", frame.file)
+    try:
+        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:
+            with tokenize.open(path) as file:
+                return Source(file.read())
+    except (OSError, SyntaxError, ValueError):
+        pass
+    return None

@@ -1,55 +1,103 @@
-"""Keeps the kernel's entry in the store current, from a thread, since a home directory can be slow."""
+"""Keeps the kernel's entry and the snapshots of its stalls on disk, from a thread, since a home can be slow."""
 
 from __future__ import annotations
 
+import contextlib
 import queue
+import sys
 import threading
-from typing import Any
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
 
+from .. import protocol
+from ..core.evidence import Evidence
 from ..core.report import Report, State
-from ..core.snapshot import to_snapshot
-from ..store import KernelRecord, remove_stale
+from ..store import reports
+from ..store.kernels import KernelRecord, remove_stale
 from ..views import text
 from .kernel import Kernel
 from .observer import Update
 
-_TROUBLED_SECONDS, _CALM_SECONDS = 5.0, 20.0  # Between writes, while the verdict stays the same.
+_HEADLINE_SECONDS = 5.0
+_FIRST_REFRESH, _LONGEST_REFRESH = 10.0, 600.0  # Between the snapshots of a stall that does not change.
 
 
 class Status:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, control: str) -> None:
+        self._kernel, self._control = kernel, control
         self._record = KernelRecord(kernel.pid)
-        self._entry: dict[str, Any] = {"notebook": kernel.notebook}
         self._last = Report(State.ENDED)
-        self._pending: queue.SimpleQueue[Update | Report | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._write, name="status", daemon=True)
+        self._saved: object = None
+        self._unsaved: Evidence | None = None
+        self._refresh, self._refresh_at = _FIRST_REFRESH, 0.0
+        self._logged: object = None
+        self._pending: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="status", daemon=True)
         self._thread.start()
+        self._pending.put(remove_stale)
         self.idle()
 
     def update(self, update: Update) -> None:
         report, last = update.report, self._last
-        interval = _TROUBLED_SECONDS if report.visible else _CALM_SECONDS
-        if report.diagnosis != last.diagnosis or report.time - last.time >= interval:
-            self._last = report
-            self._pending.put(update)
+        if report.diagnosis != last.diagnosis or (report.visible and report.time - last.time >= _HEADLINE_SECONDS):
+            self._enter(report)
+        if report.state is not State.STALLED:
+            return
+        self._unsaved, news = update.evidence, (report.diagnosis, update.evidence.native is None)
+        if news != self._saved or protocol.clock() >= self._refresh_at:
+            self._refresh = _FIRST_REFRESH if news != self._saved else min(2 * self._refresh, _LONGEST_REFRESH)
+            self._saved, self._refresh_at = news, protocol.clock() + self._refresh
+            self._keep_unsaved()
 
     def idle(self) -> None:
+        self._keep_unsaved()
+        self._saved = None
         if self._last.state is not State.IDLE:
-            self._last = Report(State.IDLE)
-            self._pending.put(self._last)
+            self._enter(Report(State.IDLE))
+
+    def died(self, evidence: Evidence) -> None:
+        self._pending.put(lambda: self._keep(evidence))
 
     def close(self) -> None:
+        self._pending.put(lambda: self._record.remove(self._control))
         self._pending.put(None)
-        self._thread.join(0.5)
+        self._thread.join(10)
 
-    def _write(self) -> None:
-        remove_stale()
-        while item := self._pending.get():
-            report = item.report if isinstance(item, Update) else item
-            self._entry.update(report.summary(), headline=report.headline)
-            if isinstance(item, Update):
-                self._entry["snapshot"] = to_snapshot(item.evidence, report)
-            if report.visible:  # It stays after the cell has ended, as the last report.
-                self._entry["report"] = text.render(report, folded=False)
-            self._record.write(self._entry)
-        self._record.remove()
+    def _enter(self, report: Report) -> None:
+        self._last = report
+        entry: protocol.Message = {**self._kernel.origin._asdict(), "control": self._control, "headline": report.headline}
+        entry |= {**report.summary(), "since": time.time() - report.silence}
+        self._pending.put(lambda: self._record.write(entry))
+
+    def _keep_unsaved(self) -> None:
+        if evidence := self._unsaved:
+            self._unsaved = None
+            self._pending.put(lambda: self._keep(evidence))
+
+    def _keep(self, evidence: Evidence) -> None:
+        run, died = evidence.run, evidence.death is not None
+        path = reports.path_for(self._kernel.origin, run.pid, run.started, died)
+        snapshot = self._kernel.snapshot(evidence)
+        is_saved = reports.save(path, snapshot)
+        if (news := (path, snapshot["verdict"]["causes"][:1])) != self._logged:
+            self._logged = news
+            self._log(snapshot, path if is_saved else None)
+
+    def _log(self, snapshot: protocol.Message, path: Path | None) -> None:
+        """To the server's log, or to the terminal of whatever runs the notebook."""
+        verdict = snapshot["verdict"]
+        place = "".join(f" at {place['label']}" for place in verdict["where"][:1])
+        kept = f"Snapshot: {path}" if path else "Its snapshot could not be written."
+        name = self._kernel.origin.notebook or f"kernel {self._kernel.pid}"
+        line = f"[hangwatch] {name}{place}: {verdict['headline']} ({verdict['causes'][0]}). {kept}"
+        with contextlib.suppress(OSError):
+            print(text.printable(" ".join(line.split())), file=sys.stderr, flush=True)
+
+    def _work(self) -> None:
+        while work := self._pending.get():
+            try:
+                work()
+            except Exception:
+                traceback.print_exc()

@@ -112,7 +112,7 @@ def test_a_bad_snapshot_is_refused_with_the_reason(snapshot, complaint):
 
 def test_every_cause_has_a_real_reproduction_and_a_line_in_the_docs():
     rules = "".join(path.read_text() for path in Path(causes_file).parent.glob("*.py"))
-    ids = set(re.findall(r'Cause\(\s+"([a-z-]+)"', rules))
+    ids = set(re.findall(r'[Cc]ause\(\s+"([a-z-]+)"', rules))
     cases = "".join(path.read_text() for path in ROOT.glob("tests/cases/*/*.ipy"))
     assert ids == set(re.findall(r"# expect: \w+ ([a-z-]+)", cases))
     assert ids == set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/causes.md").read_text(), re.MULTILINE))

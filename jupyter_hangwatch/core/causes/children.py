@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import signal
-
 from .. import describe, progress
 from ..evidence import Process, WorkerExit
 from ..frames import find
 from ..progress import BACKGROUND, CHILDREN
 from ..report import Cause, Confidence, Outlook
 from ..scene import Scene
-from ..words import clip, code
+from ..words import clip, code, signal_name
 
 _NOT_THE_CHILDREN = BACKGROUND - {CHILDREN} | {progress.OWN_WRITES}
 
@@ -113,8 +111,7 @@ def fork_after_threads(scene: Scene) -> Cause | None:
 def _how_it_ended(exit: WorkerExit) -> str:
     if exit.code >= 0:
         return f"exited with status {exit.code}"
-    known = {member.value: member.name for member in signal.Signals}
-    name = known.get(-exit.code, f"signal {-exit.code}")
+    name = signal_name(-exit.code)
     return f"was killed by {name}" + (", as happens when memory runs out" if name == "SIGKILL" else "")
 
 

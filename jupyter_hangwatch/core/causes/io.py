@@ -113,6 +113,7 @@ def file_lock(scene: Scene) -> Cause | None:
         # A holder that is our own child, and at work, is progress.
         despite=BACKGROUND - {progress.CHILDREN, progress.THREADS} | {progress.NEW_CODE, progress.OWN_WRITES},
         since=scene.held_since(lambda frames: scene.users(frames) == scene.users(scene.frames)),
+        culprits=tuple(child.pid for child in scene.workers if lock and child.pid == lock.holder),
     )
 
 

@@ -1,0 +1,72 @@
+"""Memory that a kernel shares with its watcher, and that can still be read once the kernel has died."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+from typing import NamedTuple
+
+_NOTE = 8192  # Bytes, with a length in front.
+_LENGTH = struct.Struct("H")
+_LANDING = 1 << 15
+_STATEMENT, _DIAGNOSIS = 0, _NOTE
+_TAILS = {1: 2 * _NOTE, 2: 3 * _NOTE}
+_LANDINGS = {1: 4 * _NOTE, 2: 4 * _NOTE + _LANDING}
+SIZE = 4 * _NOTE + 2 * _LANDING
+
+
+class Statement(NamedTuple):
+    file: str
+    line: int
+    folder: str
+
+
+class BlackBox:
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, SIZE)
+
+    def begin(self) -> None:
+        """Forget the last cell."""
+        for start in (_STATEMENT, _DIAGNOSIS, *_TAILS.values()):
+            self._write(start, b"")
+
+    @property
+    def statement(self) -> Statement | None:
+        """The top-level statement that the cell has reached."""
+        fields = os.fsdecode(self._read(_STATEMENT)).split("\0")
+        return Statement(fields[0], int(fields[1]), fields[2]) if len(fields) == 3 else None
+
+    def note_statement(self, file: str, line: int, folder: str) -> None:
+        self._write(_STATEMENT, os.fsencode(f"{file}\0{line}\0{folder}"))
+
+    @property
+    def diagnosis(self) -> str:
+        """What a forced stop is to say, if the watcher wants the cell to fail with it."""
+        return self._read(_DIAGNOSIS).decode(errors="replace")
+
+    def set_diagnosis(self, text: str) -> None:
+        self._write(_DIAGNOSIS, text.encode(errors="replace")[: _NOTE - _LENGTH.size])
+
+    def take(self, pipe: int, stream: int) -> bytes:
+        """Read native output. It lands here before the reader needs the GIL again, which it may never get."""
+        start = _LANDINGS[stream]
+        count = os.readv(pipe, [memoryview(self._memory)[start : start + _LANDING]])
+        data = self._memory[start : start + count]
+        self._write(_TAILS[stream], self._read(_TAILS[stream]) + data)
+        self._memory[start : start + count] = bytes(count)
+        return data
+
+    def output(self, stream: int) -> bytes:
+        """The end of what the cell's native code wrote to descriptor 1 or 2."""
+        start, tail = _LANDINGS[stream], self._read(_TAILS[stream])
+        landed = self._memory[start : start + _LANDING].rstrip(b"\0")
+        return tail if tail.endswith(landed) else tail + landed
+
+    def _read(self, start: int) -> bytes:
+        (length,) = _LENGTH.unpack_from(self._memory, start)
+        return self._memory[start + _LENGTH.size : start + _LENGTH.size + length]
+
+    def _write(self, start: int, data: bytes) -> None:
+        data = data[_LENGTH.size - _NOTE :]
+        self._memory[start : start + _LENGTH.size + len(data)] = _LENGTH.pack(len(data)) + data

@@ -1,0 +1,87 @@
+"""The `hangwatch` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import __version__
+
+_STATUSES = "Exit status: 0 if it was done, 1 if it was tried and failed, 2 for a bad argument, file or PID."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments = vars(parser.parse_args(argv))
+    name = arguments.pop("command")
+    if sys.platform != "linux" and name not in ("show", "enable", "disable"):
+        parser.exit(2, f"hangwatch {name} needs Linux, not {sys.platform}.\n")
+    from . import commands
+
+    try:
+        getattr(commands, name)(**arguments)
+        sys.stdout.flush()
+    except commands.CommandError as error:
+        if str(error):
+            print(f"hangwatch: {error}", file=sys.stderr)
+        return error.status
+    except BrokenPipeError:  # As under `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    description = "Find out why a notebook's cell is stuck, and get out with your variables."
+    parser = argparse.ArgumentParser(prog="hangwatch", description=description, epilog=_STATUSES)
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, summary: str, takes_pid: bool = False) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        command.epilog = _STATUSES
+        if takes_pid:
+            command.add_argument("pid", metavar="PID", type=_pid, help="the kernel's, as `hangwatch status` lists it")
+        return command
+
+    status = add("status", "list your watched kernels, the troubled ones first, and the last day's deaths")
+    status.add_argument("--json", action="store_true", dest="as_json", help="print a JSON list")
+    snapshot = add("snapshot", "write a report on any kernel of yours, with secrets masked", takes_pid=True)
+    snapshot.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help=".json, .html or .md; without it, print text"
+    )
+    show = add("show", "judge a JSON snapshot again, and print the report")
+    show.add_argument("file", metavar="FILE", type=Path)
+    show.add_argument("-o", "--output", metavar="FILE", type=Path, help="write it as .json, .html or .md instead")
+    interrupt = add("interrupt", "interrupt the running cell, and say whether it ended", takes_pid=True)
+    interrupt.add_argument("--force", action="store_true", help="in a way that `except` cannot swallow")
+    add("rescue", "save the kernel's variables for `%%hangwatch restore`, and leave it running", takes_pid=True)
+    doctor = add("doctor", "check the GPU set-up and hangwatch's needs")
+    doctor.add_argument(
+        "--deadline", type=_seconds, default=20, help="seconds that CUDA may take to start (default 20)"
+    )
+    add("enable", "load hangwatch in every new kernel that has it installed")
+    add("disable", "undo `enable`")
+    commands.choices[
+        "rescue"
+    ].description = "Save the kernel's variables for `%hangwatch restore`, and leave it running."
+    return parser
+
+
+def _pid(text: str) -> int:
+    if text.isascii() and text.isdigit() and 0 < int(text) < 2**31:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a process id")
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < 86400:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")

@@ -1,0 +1,199 @@
+"""One function for each command. Those that need Linux import what they need themselves."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import autoload, export
+from ..core.ladder import EFFECT_SECONDS
+from ..core.snapshot import report_in
+from ..store import kernels, reports
+from ..views import text
+from . import terminal
+
+_STATUS_FIELDS = ("pid", "notebook", "state", "execution_count", "line", "causes", "headline")
+_ORDER = ("stalled", "quiet", "died")
+_DEATH_SECONDS = 86400
+_LOAD = "Run `%load_ext jupyter_hangwatch` in a notebook, or `hangwatch enable` for every new kernel."
+
+
+class CommandError(Exception):
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(text.printable(message))
+        self.status = status
+
+
+@contextlib.contextmanager
+def _bad_input() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise CommandError(str(error), 2) from None
+
+
+def status(as_json: bool) -> None:
+    entries: list[dict[str, Any]]
+    entries = [{name: kernel.get(name) for name in _STATUS_FIELDS} for kernel in kernels.live_kernels()]
+    is_watching = bool(entries)
+    for death in filter(None, map(reports.summary, filter(reports.is_death, reports.kept()))):
+        if time.time() - death["time"] < _DEATH_SECONDS:
+            entries.append({name: death.get(name) for name in (*_STATUS_FIELDS, "snapshot")})
+    entries.sort(key=lambda entry: (*_ORDER, entry["state"]).index(entry["state"]))
+    if as_json:
+        print(json.dumps(entries, indent=2))
+        return
+    for entry in entries:
+        place = entry["line"] and f"In [{entry['execution_count']}], line {entry['line']}"
+        details = text.printable("  ".join(filter(None, (entry["notebook"], place, entry["headline"]))))
+        terminal.say(
+            f"{entry['pid']:>7}  {terminal.styled(entry['state'].ljust(8), entry['state'])} {details}".rstrip()
+        )
+    if not is_watching:
+        print(f"No kernel is being watched. {_LOAD}")
+
+
+def _control(pid: int) -> str | None:
+    return (kernels.KernelRecord(pid).read() or {}).get("control")
+
+
+def _ask(control: str, kind: str, **fields: Any) -> dict[str, Any]:
+    try:
+        answer = kernels.ask_watcher(control, kind, 60, **fields)
+    except kernels.UnreachableError as error:
+        raise CommandError(str(error)) from None
+    if "error" in answer:
+        raise CommandError(answer["error"])
+    return answer
+
+
+def _require_kernel(pid: int) -> None:
+    from ..probes import procfs
+    from ..probes.kernels import connection_file
+
+    if procfs.state(pid) in "ZX":
+        raise CommandError(f"There is no process {pid}. `hangwatch status` lists the watched kernels.", 2)
+    if not connection_file(pid):
+        raise CommandError(f"Process {pid} is not an ipykernel kernel.", 2)
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        raise CommandError(f"Kernel {pid} is another user's.", 2) from None
+
+
+def _watcher_of(pid: int, what: str) -> str:
+    if control := _control(pid):
+        return control
+    _require_kernel(pid)
+    raise CommandError(f"Kernel {pid} is not watched, and {what} needs that. {_LOAD}")
+
+
+def snapshot(pid: int, output: Path | None) -> None:
+    from ..probes import procfs
+    from ..watcher.visit import visit
+
+    with _bad_input():
+        if output:
+            export.form_of(output)
+        control, stored = _control(pid), reports.of_process(pid)
+        found = _ask(control, "snapshot")["snapshot"] if control else None
+        if stored and procfs.state(pid) in "ZX":
+            found = export.read(stored[0])
+        elif not found:
+            if not control:
+                _require_kernel(pid)
+            terminal.progress("Watching the kernel for a few seconds…")
+            try:
+                found = visit(pid, is_watched=bool(control))
+            except OSError as error:
+                raise CommandError(f"Kernel {pid} could not be read: {error}") from None
+            finally:
+                terminal.progress("")
+        _deliver(found, output)
+
+
+def show(file: Path, output: Path | None) -> None:
+    with _bad_input():
+        _deliver(export.read(file), output)
+
+
+def _deliver(snapshot: dict[str, Any], output: Path | None) -> None:
+    report = report_in(snapshot)
+    if output:
+        export.write(snapshot, output)
+        terminal.say(text.printable(f"{report.headline}\nWrote {output}. {export.ADVICE}"))
+    else:
+        terminal.print_report(text.render(report), report.state.value)
+
+
+def interrupt(pid: int, force: bool) -> None:
+    from ..probes import signals
+
+    if not force and not _control(pid):
+        _require_kernel(pid)
+        signals.interrupt(pid)
+        print("Interrupt sent. This kernel is not watched, so whether the cell ended is unknown.")
+        return
+    control = _watcher_of(pid, "a force stop")
+    now = _ask(control, "interrupt", force=force)
+    run, deadline = now["run"], time.monotonic() + EFFECT_SECONDS + 1
+    while run is not None and now["run"] == run and time.monotonic() < deadline:
+        time.sleep(0.05)
+        now = _ask(control, "status")
+    if run is None:
+        print("No watched cell was running.")
+    elif now["run"] != run:
+        print("The cell has ended.")
+    else:
+        try_force = not force and now["way_out"] != "restart"
+        advice = (
+            f"Try `hangwatch interrupt {pid} --force`."
+            if try_force
+            else f"`hangwatch rescue {pid}` saves its variables."
+        )
+        raise CommandError(" ".join(filter(None, ["The cell is still running.", now["obstacle"], advice])))
+
+
+def rescue(pid: int) -> None:
+    control = _watcher_of(pid, "a rescue")
+    saving = _ask(control, "rescue")["saving"]
+    while saving["phase"] == "saving":
+        terminal.progress(saving["text"])
+        time.sleep(0.05)
+        saving = _ask(control, "status")["saving"]
+    terminal.progress("")
+    if saving["phase"] == "failed":
+        raise CommandError(saving["text"])
+    lines = [f"Saved {saving['contents']} to {saving['path']}."]
+    lines += [f"Not saved: {name} ({reason})." for name, reason in saving["lost"].items()]
+    lines.append("Restart the kernel, and run `%load_ext jupyter_hangwatch` and `%hangwatch restore`.")
+    terminal.say(text.printable("\n".join(lines)))
+
+
+def doctor(deadline: float) -> None:
+    from ..doctor import run
+
+    if not run(cuda_deadline=deadline):
+        raise CommandError("")
+
+
+def enable() -> None:
+    _set_autoload(True)
+    terminal.say(f"Every new kernel that has jupyter_hangwatch installed will be watched. Wrote {autoload.path()}.")
+
+
+def disable() -> None:
+    _set_autoload(False)
+    print("New kernels will not be watched, unless your own IPython configuration loads jupyter_hangwatch.")
+
+
+def _set_autoload(enabled: bool) -> None:
+    try:
+        autoload.set_enabled(enabled)
+    except OSError as error:
+        raise CommandError(f"{autoload.path()} cannot be changed: {error.strerror}.") from None

@@ -1,0 +1,100 @@
+"""Keeps a dying kernel's last words.
+
+ipykernel reads descriptors 1 and 2 on Python threads, so what native code writes just before it exits is lost. Here it
+passes through the black box on its way to those threads. The watcher takes no part, so nothing that befalls it can
+delay or drop any output.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import threading
+from dataclasses import dataclass
+
+from . import permanent, relay
+from .descriptors import Descriptor
+
+_FLUSH_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Tap:
+    stream: int
+    pipe: Descriptor
+    onward: Descriptor
+    inode: int
+    original: str  # A path by which ipykernel's pipe can be opened again.
+
+    @property
+    def is_intact(self) -> bool:
+        return self.pipe.is_intact and self.onward.is_intact
+
+    def bypass(self) -> None:
+        """A cell has closed our descriptors, so the stream goes straight to ipykernel again."""
+        if os.fstat(self.stream).st_ino == self.inode:
+            direct = os.open(self.original, os.O_WRONLY)
+            os.dup2(direct, self.stream)
+            os.close(direct)
+
+
+class NativeOutput:
+    def __init__(self) -> None:
+        self.taps: dict[int, Tap] = {}
+        self._pending = select.poll()
+        self._passing = threading.Lock()
+        self._passed = threading.Event()
+
+    def install(self) -> None:
+        """Once per process. It stays on unload, since children may have inherited the pipes."""
+        if self.taps:
+            return
+        for stream, theirs in relay.captured_streams().items():
+            reader, writer = os.pipe()
+            inode = os.fstat(writer).st_ino
+            tap = Tap(stream, Descriptor.taking(reader), Descriptor(stream), inode, f"/proc/self/fd/{theirs}")
+            self.taps[tap.pipe.number] = tap
+            self._pending.register(tap.pipe.number, select.POLLIN)
+            os.dup2(writer, stream)
+            os.close(writer)
+        if self.taps:
+            relay.start_thread(self._forward, "hangwatch output")
+
+    def flush(self) -> None:
+        """Hand on what the cell has written, before ipykernel ends the cell."""
+        for _ in range(3):  # A background child may never stop writing.
+            self._passed.clear()
+            if not any(event & select.POLLIN for _, event in self._pending.poll(0)) and not self._passing.locked():
+                return
+            if not self._passed.wait(_FLUSH_SECONDS):
+                return
+
+    def _forward(self) -> None:
+        poller = select.poll()
+        for number in self.taps:
+            poller.register(number, select.POLLIN)
+        while self.taps:
+            for number, _ in poller.poll():
+                with self._passing:
+                    if not self._pass_on(self.taps[number]):
+                        poller.unregister(number)
+                        self._pending.unregister(number)
+                        del self.taps[number]
+                self._passed.set()
+
+    def _pass_on(self, tap: Tap) -> bool:
+        """False once the tap is of no more use."""
+        with contextlib.suppress(OSError):
+            if not tap.is_intact:
+                tap.bypass()
+                return False
+            data = memoryview(permanent.black_box()[0].take(tap.pipe.number, tap.stream))
+            is_open = bool(data)
+            while data:
+                data = data[os.write(tap.onward.number, data) :]
+            return is_open
+        return False
+
+
+native_output = NativeOutput()

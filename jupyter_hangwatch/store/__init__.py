@@ -1,0 +1,1 @@
+"""Private, atomic files, which kernels, watchers, the server and the command line share."""

@@ -1,0 +1,95 @@
+"""A snapshot as Markdown that fits a GitHub issue. The user's text is always escaped, in a span, or in a block."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+
+from ..core import cells
+from ..core.evidence import Evidence
+from ..core.report import Report
+from ..core.words import CODE_SPAN, clip, code
+from . import appendix, text
+
+MOST_CHARACTERS = 60_000  # GitHub takes 65,536, and the user has something to say too.
+_AROUND = 15  # Lines of the cell on each side of the one that it is on.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>&|~$!#@]")
+
+
+def render(report: Report, evidence: Evidence) -> str:
+    room = MOST_CHARACTERS // 2
+    while len(whole := "\n\n".join(_parts(report, evidence, room))) > MOST_CHARACTERS and room > 100:
+        room = room * 2 // 3
+    return text.printable(whole) + "\n"
+
+
+def _parts(report: Report, evidence: Evidence, room: int) -> Iterator[str]:
+    """`room` is the characters that any one block may have."""
+    when = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(report.time))
+    yield f"### {_prose(report.headline)}"
+    yield f"hangwatch snapshot · {report.state.value} · {when}"
+    if report.where:
+        yield "\n".join(f"- {_prose(at.label)}{at.text and ': ' + _span(at.text)}" for at in report.where)
+    for cause in report.causes:
+        yield f"**{_prose(cause.title)}** ({'; '.join([*text.tags(cause), code(cause.id)])})"
+        yield _prose(" ".join(cause.seen))
+        yield "\n".join(f"- {_prose(step)}" for step in cause.fix)
+    if report.facts:
+        yield f"**{text.NO_MATCH}** {_prose(' '.join(report.facts))}"
+    yield from (_prose(f"{missing.reason} {missing.remedy}") for missing in report.missing)
+    if report.output:
+        yield f"**{text.LAST_OUTPUT}**\n\n{_block(report.output.splitlines(), room)}"
+    if evidence.run.source.strip():
+        yield f"**The cell**\n\n{_block(_cell(evidence.run.source, report.line), room)}"
+    yield f"**Stacks**\n\n{_block(text.stack_lines(s for s in report.stacks if not s.folded), room)}"
+    folds = {
+        "Other threads and children": list(text.stack_lines(s for s in report.stacks if s.folded)),
+        "Timeline": _aligned([("time", "CPU", "GPU", "memory"), *appendix.timeline(evidence, 20)]),
+        "Last error output": appendix.last_stderr(evidence).splitlines(),
+        **{title: _aligned(rows) for title, rows in appendix.tables(evidence).items()},
+    }
+    for title, lines in folds.items():
+        if lines:
+            yield f"<details><summary>{title}</summary>\n\n{_block(lines, room)}\n\n</details>"
+
+
+def _span(value: str) -> str:
+    return code(" ".join(value.splitlines()))
+
+
+def _prose(sentence: str) -> str:
+    """Code spans stay. Anything else that Markdown or GitHub would act on is escaped."""
+    pieces = CODE_SPAN.split(" ".join(sentence.splitlines()).strip())
+    plain = [_SPECIAL.sub(_escaped, piece) for piece in pieces[::3]]
+    return "".join(words + span for words, span in zip(plain, [*map(code, pieces[2::3]), ""], strict=True))
+
+
+def _escaped(match: re.Match[str]) -> str:
+    # GitHub finds mentions and issue numbers after a backslash too.
+    return f"{match[0]}\u200b" if match[0] in "@#" else f"\\{match[0]}"
+
+
+def _block(lines: Iterable[str], room: int) -> str:
+    kept, left_out = [], 0
+    for line in lines:
+        room -= len(line := clip(line, 300)) + 1
+        if room < 0:
+            left_out += 1
+        else:
+            kept.append(line)
+    body = "\n".join([*kept, *[f"… {left_out} more lines are in the JSON and HTML forms"] * bool(left_out)]).strip("\n")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}text\n{body}\n{fence}"
+
+
+def _cell(source: str, line: int | None) -> Iterator[str]:
+    first = max(1, (line or 1) - _AROUND)
+    for number, content in enumerate(cells.lines_of(source)[first - 1 : first + 2 * _AROUND], first):
+        yield f"{'>' if number == line else ' '} {number:>3}  {content}"
+
+
+def _aligned(rows: Iterable[tuple[str, ...]]) -> list[str]:
+    table = list(rows)
+    widths = [min(30, max(map(len, column))) for column in zip(*table, strict=True)]
+    return ["  ".join(value.ljust(width) for value, width in zip(row, widths, strict=True)).rstrip() for row in table]
