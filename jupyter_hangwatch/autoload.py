@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 
 _SCRIPT = """\
@@ -11,6 +12,7 @@ if hasattr(get_ipython(), "kernel") and __import__("importlib.util").util.find_s
 """
 
 
+@functools.cache
 def path() -> Path:
     from IPython.paths import get_ipython_dir
 

@@ -1,16 +1,14 @@
-"""A real Jupyter server on loopback, and real Chromium."""
+"""A notebook in real Chromium."""
 
-import json
 import os
 import shutil
-import subprocess
-import sys
-import uuid
 
 import nbformat
 import pytest
-from rig import TIMEOUT, load, wait_until
+from playwright.sync_api import expect
+from rig import TIMEOUT, load
 
+expect.set_options(timeout=TIMEOUT * 1000)
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -22,41 +20,11 @@ def chromium_path():
     return pytest.fail(message) if os.environ.get("CI") else pytest.skip(message)
 
 
-class Server:
-    def __init__(self, sandbox, widgets=True):
-        self.sandbox, self.token = sandbox, uuid.uuid4().hex
-        settings = sandbox.folder / "config/lab/user-settings/@jupyterlab/apputils-extension"
-        settings.mkdir(parents=True)
-        (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false", "checkForUpdates": false}')
-        (settings / "themes.jupyterlab-settings").write_text('{"adaptive-theme": true}')
-        if not widgets:
-            (sandbox.folder / "config/labconfig").mkdir()
-            disabled = {"disabledExtensions": {"@jupyter-widgets/jupyterlab-manager": True}}
-            (sandbox.folder / "config/labconfig/page_config.json").write_text(json.dumps(disabled))
-        command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
-        command += [f"--IdentityProvider.token={self.token}", "--expose-app-in-browser"]
-        command += ["--LabApp.extension_manager=readonly", "--JupyterNotebookApp.expose_app_in_browser=True"]
-        env = {**sandbox.env, "PATH": os.defpath}  # py-spy has to be found without it.
-        with (sandbox.folder / "server.log").open("w") as log:
-            self.process = subprocess.Popen(command, cwd=sandbox.folder, env=env, stdout=log, stderr=log)
-        self.url = wait_until(self._url, "the server")
-
-    def _url(self):
-        for path in self.sandbox.folder.glob("runtime/jpserver-*.json"):
-            if text := path.read_text():
-                return json.loads(text)["url"]
-        return None
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-
-
 class Notebook:
     """An open notebook whose first cell, which loads the extension, has run."""
 
     def __init__(self, page, server, cells, front_end="lab/tree", setup=None):
-        self.page, self.path = page, server.sandbox.folder / "test.ipynb"
+        self.page, self.server, self.path = page, server, server.sandbox.folder / "test.ipynb"
         notebook = nbformat.v4.new_notebook(
             cells=[nbformat.v4.new_code_cell(code) for code in [setup or load(), *cells]]
         )
@@ -71,6 +39,14 @@ class Notebook:
     def wait_for_kernel(self):
         kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
         self.page.wait_for_function(f"{kernel}?.connectionStatus === 'connected' && {kernel}.status === 'idle'")
+
+    def command(self, id, **arguments):
+        self.page.evaluate("([id, args]) => void jupyterapp.commands.execute(id, args)", [id, arguments])
+
+    def after_restart(self):
+        """Jupyter says that the kernel died."""
+        self.page.locator(".jp-Dialog .jp-mod-accept").click()
+        self.wait_for_kernel()
 
     def cell(self, index):
         return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index)
@@ -91,3 +67,17 @@ class Notebook:
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.path, 4)
+
+
+def shown(output, selector):
+    return output.locator(selector).locator("visible=true")
+
+
+def button(output, name):
+    return output.get_by_role("button", name=name, exact=True)
+
+
+def downloaded(page, link):
+    with page.expect_download() as download:
+        link.click()
+    return download.value.suggested_filename, download.value.path().read_text()

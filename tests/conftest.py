@@ -1,8 +1,12 @@
+import re
 import subprocess
 
 import pytest
+from browser import FLAGS, Notebook, chromium_path
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 from rig import ROOT, Kernel, Sandbox, load
+from servers import Server
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,3 +49,30 @@ def kernel(start_kernel):
     started = start_kernel()
     started.run(load())
     return started
+
+
+@pytest.fixture
+def start_server(sandbox):
+    servers = []
+
+    def start(**options):
+        servers.append(Server(sandbox, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+        assert "/jupyter_hangwatch/" not in "".join(re.findall(r'File ".*', server.log())), server.log()
+
+
+@pytest.fixture
+def open_notebook(start_server):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium_path(), args=FLAGS)
+
+        def open_one(*cells, front_end="lab/tree", scheme="light", setup=None, **options):
+            page = browser.new_page(viewport={"width": 1300, "height": 1100}, color_scheme=scheme)
+            return Notebook(page, start_server(**options), cells, front_end, setup)
+
+        yield open_one
+        browser.close()

@@ -1,12 +1,16 @@
-"""Takes the pictures in the docs, from a real JupyterLab."""
+"""Takes the pictures in the docs, from a real JupyterLab. Arguments name the ones to take."""
 
+import contextlib
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
-from browser import FLAGS, Notebook, Server, chromium_path
+import nbformat
+from browser import FLAGS, Notebook, button, chromium_path
 from playwright.sync_api import sync_playwright
 from rig import ROOT, Sandbox, load
+from servers import Server
 
 SETUP = (
     load(3)
@@ -15,34 +19,93 @@ import ctypes
 def start_cuda():
     ctypes.PyDLL("libcuda.so.1").cuInit(0)"""
 )
-SHOTS = {
-    "card": ("light", "batch = [1, 2, 3]\nstart_cuda()", "Stuck for 14 s"),
-    "quiet-dark": ("dark", "x = 0.0\nwhile x != 1.0:\n    x += 0.1", "progress for 8 s"),
-}
+HANG = "batch = [1, 2, 3]\nstart_cuda()"
+DEATH = """message = b"Cuda failure: 2\\nops_cudnn.cu:51\\nAborting...\\n"
+ctypes.PyDLL("libfatal.so").fatal_say_and_exit(2, message, 1)"""
 
 
-def take(browser, folder, name):
-    scheme, code, headline = SHOTS[name]
-    for source in ROOT.glob("notebooks/stand_in/*.c"):
-        subprocess.run(["cc", "-shared", "-fPIC", "-s", "-o", folder / source.stem, source], check=True)
-    sandbox = Sandbox(folder, LD_LIBRARY_PATH=str(folder))
-    server = Server(sandbox)
-    try:
-        page = browser.new_page(viewport={"width": 1280, "height": 1000}, color_scheme=scheme, device_scale_factor=1.5)
-        notebook = Notebook(page, server, [code], setup=SETUP)
+@contextlib.contextmanager
+def notebook_of(browser, scheme, cells, width=1280, height=1000):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "lib")
+        folder.mkdir()
+        for source in [*ROOT.glob("notebooks/stand_in/*.c"), ROOT / "tests/native/libfatal.so.c"]:
+            subprocess.run(["cc", "-shared", "-fPIC", "-s", "-o", folder / source.stem, source], check=True)
+        sandbox = Sandbox(Path(scratch), LD_LIBRARY_PATH=str(folder))
+        server = Server(sandbox)
+        try:
+            viewport = {"width": width, "height": height}
+            page = browser.new_page(viewport=viewport, color_scheme=scheme, device_scale_factor=1.25)
+            yield Notebook(page, server, cells, setup=SETUP)
+            page.close()
+        finally:
+            server.close()
+            sandbox.end_processes()
+
+
+def card(browser, path):
+    with notebook_of(browser, "light", [HANG]) as notebook:
+        notebook.run(1).locator(".hw-live").get_by_text("Stuck for 14 s").wait_for()
+        notebook.cell(1).screenshot(path=path)
+
+
+def quiet_dark(browser, path):
+    with notebook_of(browser, "dark", ["x = 0.0\nwhile x != 1.0:\n    x += 0.1"]) as notebook:
         output = notebook.run(1)
-        if name.startswith("quiet"):
-            output.locator(".hw-unfold summary").click()
-        output.locator(".hw-live").get_by_text(headline).wait_for()
-        notebook.cell(1).screenshot(path=ROOT / f"docs/images/{name}.png")
-    finally:
-        server.close()
-        sandbox.end_processes()
+        output.locator(".hw-unfold summary").click()
+        output.locator(".hw-live").get_by_text("progress for 8 s").wait_for()
+        notebook.cell(1).screenshot(path=path)
 
+
+def post_mortem(browser, path):
+    with notebook_of(browser, "light", [DEATH, "%load_ext jupyter_hangwatch"]) as notebook:
+        notebook.run(1)
+        notebook.after_restart()
+        notebook.run(2).locator(".hw-died").wait_for()
+        notebook.cell(2).screenshot(path=path)
+
+
+def panel_light(browser, path, scheme="light"):
+    with notebook_of(browser, scheme, [HANG, "ctypes.string_at(8)"], 1400, 1020) as notebook:
+        page = notebook.page
+        notebook.run(2)
+        notebook.after_restart()
+        page.locator(".jp-Notification-Toast-Close").click()
+        notebook.run(0).locator(".hw-died").wait_for()
+        notebook.command("notebook:clear-cell-output")
+        other = nbformat.v4.new_notebook()
+        nbformat.write(other, notebook.path.with_name("plots.ipynb"))
+        session = {"path": "plots.ipynb", "name": "plots.ipynb", "type": "notebook", "kernel": {"name": "python3"}}
+        notebook.server.request("api/sessions", "POST", session)
+        notebook.command("application:toggle-left-area")
+        notebook.run(1)
+        page.locator(".hangwatch-status").click()
+        page.locator(".hangwatch-panel").get_by_text("plots.ipynb").wait_for()
+        page.locator(".hangwatch-panel").get_by_text("Stuck for 2").wait_for()
+        page.locator(".hangwatch-panel .hw-native").wait_for()
+        page.screenshot(path=path)
+
+
+def panel_dark(browser, path):
+    panel_light(browser, path, "dark")
+
+
+def snapshot_page(browser, path):
+    with notebook_of(browser, "light", [HANG]) as notebook:
+        output = notebook.run(1)
+        output.locator(".hw-live").get_by_text("Stuck for 9 s").wait_for()
+        button(output, "Export snapshot").click()
+        with notebook.page.expect_download() as download:
+            output.get_by_role("link", name=".html").click()
+        page = browser.new_page(viewport={"width": 1050, "height": 1250})
+        page.set_content(download.value.path().read_text())
+        page.screenshot(path=path)
+
+
+SHOTS = {shot.__name__.replace("_", "-"): shot for shot in (card, quiet_dark, post_mortem, panel_light, panel_dark, snapshot_page)}
 
 if __name__ == "__main__":
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=chromium_path(), args=FLAGS)
-        for shot in SHOTS:
-            with tempfile.TemporaryDirectory() as scratch:
-                take(chromium, Path(scratch), shot)
+        for name in sys.argv[1:] or SHOTS:
+            SHOTS[name](chromium, ROOT / f"docs/images/{name}.png")

@@ -4,37 +4,12 @@ import json
 
 import nbformat
 import pytest
-from browser import FLAGS, Notebook, Server, chromium_path
-from playwright.sync_api import expect, sync_playwright
-from rig import CUDA_HANG, REGEX_HANG, TIMEOUT, WIDGET
+from browser import button, downloaded, shown
+from playwright.sync_api import expect
+from rig import CUDA_HANG, REGEX_HANG, SWALLOWING_HANG, WIDGET, load
+from servers import start_gateway
 
-expect.set_options(timeout=TIMEOUT * 1000)
 ENDLESS = "x = 0.0\nwhile x != 1.0:\n    x += 0.1"
-
-
-@pytest.fixture
-def open_notebook(sandbox):
-    servers = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium_path(), args=FLAGS)
-
-        def open_one(*cells, front_end="lab/tree", widgets=True, scheme="light"):
-            servers.append(Server(sandbox, widgets))
-            page = browser.new_page(viewport={"width": 1200, "height": 1100}, color_scheme=scheme)
-            return Notebook(page, servers[-1], cells, front_end)
-
-        yield open_one
-        browser.close()
-    for server in servers:
-        server.close()
-
-
-def shown(output, selector):
-    return output.locator(selector).locator("visible=true")
-
-
-def button(output, name):
-    return output.get_by_role("button", name=name, exact=True)
 
 
 def wait_for_updates(output, count=2):
@@ -101,8 +76,7 @@ def test_restart_after_a_useless_interrupt(open_notebook):
     button(output, "Restart kernel…").dblclick()
     button(output, "Restart and lose variables").click()
     expect(output.locator(".hw-ended")).to_contain_text("Restarted the kernel")
-    notebook.page.locator(".jp-Dialog .jp-mod-accept").click()
-    notebook.wait_for_kernel()
+    notebook.after_restart()
     expect(notebook.run(2)).to_contain_text("a new kernel")
 
 
@@ -118,3 +92,52 @@ def test_a_notebook_saved_in_mid_hang_reopens_with_the_card_and_no_broken_widget
     expect(shown(output, ".hw-headline")).to_contain_text("Stuck for")
     expect(shown(output, ".hw-time")).to_contain_text("as of")
     expect(shown(output, "button")).to_have_count(0)
+
+
+def test_force_stop_and_ending_the_culprit(open_notebook):
+    child = "import subprocess\nprint('status', subprocess.Popen('cat', stdin=subprocess.PIPE).wait())"
+    notebook = open_notebook(SWALLOWING_HANG, child)
+    output = notebook.run(1)
+    output.locator(".hw-unfold summary").click()
+    button(output, "Force stop").click()
+    expect(output).to_contain_text("ForcedInterrupt")
+    output = notebook.run(2)
+    output.get_by_role("button", name="End cat (process").click()
+    expect(output).to_contain_text("status -15")
+
+
+def test_variables_survive_a_restart(open_notebook):
+    notebook = open_notebook(
+        "data = [1, 2]\ndef total():\n    return sum(data)\n" + CUDA_HANG,
+        f"{load()}\n%hangwatch restore\nprint('total', total())",
+    )
+    output = notebook.run(1)
+    button(output, "Save variables and restart").click()
+    expect(output.locator(".hw-ended")).to_contain_text("Saved 3 variables")
+    notebook.after_restart()
+    expect(notebook.run(2)).to_contain_text("total 3")
+    expect(notebook.output(2).locator(".hw-died")).to_have_count(0)
+
+
+def test_the_card_exports_a_page_that_loads_nothing(open_notebook, sandbox):
+    notebook = open_notebook(REGEX_HANG + "  # <img src=x onerror=alert(1)>")
+    output = notebook.run(1)
+    button(output, "Export snapshot").click()
+    assert json.loads(downloaded(notebook.page, output.get_by_role("link", name=".json"))[1])["format"] == 1
+    name, content = downloaded(notebook.page, output.get_by_role("link", name=".html"))
+    (sandbox.folder / name).write_text(content)
+    page, requests = notebook.page.context.browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((sandbox.folder / name).as_uri())
+    expect(page.locator("h1")).to_contain_text("matching a regular expression")
+    expect(page.locator(".source .here")).to_contain_text("<img src=x onerror=alert(1)>")
+    assert requests == [page.url]
+
+
+def test_the_card_works_through_a_gateway_and_the_panel_says_what_it_cannot_see(open_notebook, sandbox):
+    notebook = open_notebook(REGEX_HANG, arguments=[f"--gateway-url={start_gateway(sandbox)}"])
+    output = notebook.run(1)
+    button(output, "Interrupt").click()
+    expect(output).to_contain_text("KeyboardInterrupt")
+    notebook.page.locator(".hangwatch-status").click()
+    expect(notebook.page.locator(".hangwatch-panel")).to_contain_text("This kernel runs elsewhere")

@@ -11,7 +11,7 @@ from . import cells, syntax
 from .codec import decode, encode
 from .evidence import Evidence, Frame, Source
 from .masking import Masker
-from .verdict import judge
+from .verdict import Detail, judge
 
 _SOURCE_FIELDS = {"source", "code", "typed", "lines"}
 _FRAME_FIELDS = {"frames", "awaiting", "statement"}
@@ -60,7 +60,7 @@ def _with_least_source(evidence: Evidence) -> Evidence:
         for file, source in evidence.sources.items()
     }
     named = {name for nodes in on_stack.values() for node in nodes for name in _names(node, ast.Load)}
-    report = judge(evidence, in_full=True)
+    report = judge(evidence, detail=Detail.IN_FULL)
     for wanted in (set(), named):
         sources = dict(evidence.sources)
         for file, source in sources.items():
@@ -68,7 +68,7 @@ def _with_least_source(evidence: Evidence) -> Evidence:
                 definitions = [n for n in syntax.parse(source.code).body if wanted & _names(n, ast.Store)]
                 kept = {line for node in (*on_stack[file], *definitions) for line in _span(node)}
                 sources[file] = _only(source, kept | lines.get(file, set()))
-        if judge(trimmed := replace(evidence, sources=sources), in_full=True) == report:
+        if judge(trimmed := replace(evidence, sources=sources), detail=Detail.IN_FULL) == report:
             return trimmed
     return evidence
 

@@ -8,7 +8,7 @@ from typing import Any
 from .codec import decode, encode
 from .evidence import Evidence
 from .report import Report
-from .verdict import judge
+from .verdict import Detail, judge
 
 FORMAT = 1
 MOST_BYTES = 64 << 20
@@ -73,4 +73,4 @@ def evidence_in(snapshot: Any) -> Evidence:
 
 
 def report_in(snapshot: Any) -> Report:
-    return judge(evidence_in(snapshot), in_full=True)
+    return judge(evidence_in(snapshot), detail=Detail.IN_FULL)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from enum import Enum, auto
 
 from . import describe, ladder, postmortem, progress, stacks
 from .causes import FALLBACK_RULES, RULES, Rule
@@ -14,18 +15,22 @@ _MOST_CAUSES = 3
 _LONGEST_WITHOUT_STACKS = 5.0  # Seconds.
 
 
-def judge(evidence: Evidence, later: float = 0.0, in_full: bool = False) -> Report:
-    """`later` moves the report's clock on, for while a slow probe keeps new evidence from coming.
+class Detail(Enum):
+    IF_TROUBLED = auto()  # A healthy cell gets only its state.
+    ALWAYS = auto()
+    IN_FULL = auto()  # And no stack is left out.
 
-    `in_full` describes a healthy cell too, and leaves out no stack.
-    """
+
+def judge(evidence: Evidence, later: float = 0.0, detail: Detail = Detail.IF_TROUBLED) -> Report:
+    """`later` moves the report's clock on, for while a slow probe keeps new evidence from coming."""
+    in_full = detail is Detail.IN_FULL
     if evidence.death:
         return postmortem.report(evidence, evidence.death, in_full)
     scene, run = Scene(evidence), evidence.run
     state, causes = _state_and_causes(scene)
     time = run.started + scene.now + later
     is_troubled = state in (State.QUIET, State.STALLED)
-    if not is_troubled and not in_full:
+    if not is_troubled and detail is Detail.IF_TROUBLED:
         return Report(state, run.execution_count, time=time, elapsed=scene.now)
     line, where = describe.where(scene)
     way_out = ladder.way_out(scene, causes)

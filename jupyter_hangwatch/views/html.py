@@ -138,6 +138,17 @@ def still_card(report: Report) -> str:
     return f'{style()}<div class="hw hw-still hw-{report.state.value} {NO_MATH}">{body}</div>'
 
 
+def panel_parts(report: Report) -> dict[str, str]:
+    """Apart, so that the panel can put its buttons between them and keep its folds open."""
+    return {
+        "style": style(),
+        "findings": findings(report) + last_output(report),
+        "readings": charts(report) + missing(report),
+        "stacks": stacks(report, folded=False),
+        "others": stacks(report, folded=True),
+    }
+
+
 def _details(report: Report) -> str:
     body = charts(report) + missing(report)
     body += fold("Stacks", f'<div class="hw-stacks">{stacks(report, False)}</div>', "open")

@@ -67,7 +67,11 @@ class Status:
 
     def _enter(self, report: Report) -> None:
         self._last = report
-        entry: protocol.Message = {**self._kernel.origin._asdict(), "control": self._control, "headline": report.headline}
+        entry: protocol.Message = {
+            **self._kernel.origin._asdict(),
+            "control": self._control,
+            "headline": report.headline,
+        }
         entry |= {**report.summary(), "since": time.time() - report.silence}
         self._pending.put(lambda: self._record.write(entry))
 

@@ -14,7 +14,7 @@ from ..core.evidence import Evidence, PythonThread, Source
 from ..core.masking import SECRET_NAME, Masker
 from ..core.sharing import every_frame, shareable
 from ..core.snapshot import to_snapshot
-from ..core.verdict import judge
+from ..core.verdict import Detail, judge
 from ..probes import about, context
 from ..store.files import Origin
 
@@ -65,4 +65,4 @@ class Target(abc.ABC):
         evidence = shareable(replace(evidence, about=about.read(evidence, set(every_frame(evidence)))), masker)
         origin = {"kernel": masker.path(self.origin.kernel), "notebook": self.origin.notebook}
         origin["notebook"] = origin["notebook"] and masker.path(origin["notebook"])
-        return to_snapshot(evidence, judge(evidence, in_full=True), origin)
+        return to_snapshot(evidence, judge(evidence, detail=Detail.IN_FULL), origin)

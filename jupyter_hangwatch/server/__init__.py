@@ -1,0 +1,17 @@
+"""The Jupyter server extension behind the JupyterLab panel. It never asks a kernel anything."""
+
+from __future__ import annotations
+
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.utils import url_path_join
+
+from . import handlers
+from .kernels import Kernels
+from .recent import Recent
+
+
+def _load_jupyter_server_extension(app: ServerApp) -> None:
+    kernels = Kernels(app.kernel_manager)
+    shared = {"kernels": kernels, "recent": Recent(app.root_dir, kernels)}
+    routes = [(url_path_join(app.base_url, "hangwatch", path), handler, shared) for path, handler in handlers.ROUTES]
+    app.web_app.add_handlers(".*$", routes)

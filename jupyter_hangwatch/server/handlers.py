@@ -1,0 +1,146 @@
+"""The routes. Each is guarded as the server's own kernel routes are, and takes ids only: no PID, and no path."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from typing import Any
+
+from jupyter_server.auth.decorator import authorized
+from jupyter_server.base.handlers import APIHandler
+from tornado import web
+
+from .. import autoload, export
+from ..core.evidence import Evidence
+from ..core.ladder import Step
+from ..core.snapshot import evidence_in
+from ..core.verdict import Detail, judge
+from ..views import html
+from .kernels import Json, Kernels
+from .recent import Recent
+
+_MOST_SOURCE = 4 << 20
+
+
+class Handler(APIHandler):
+    auth_resource = "kernels"
+    _track_activity = False  # An open panel must not keep an idle server from being culled.
+
+    def initialize(self, kernels: Kernels, recent: Recent) -> None:
+        self.kernels, self.recent = kernels, recent
+
+    def body(self, **kinds: type | tuple[type, ...]) -> Json:
+        try:
+            body = json.loads(self.request.body or b"{}")
+        except (ValueError, RecursionError):
+            raise web.HTTPError(400, "The body is not JSON.") from None
+        if not isinstance(body, dict):
+            raise web.HTTPError(400, "The body must be a JSON object.")
+        if unknown := body.keys() - kinds.keys():
+            raise web.HTTPError(400, f"The body has the field {min(unknown)!r}, and may have only {', '.join(kinds)}.")
+        for name, kind in kinds.items():
+            if type(body.get(name)) not in (kind if isinstance(kind, tuple) else (kind,)):
+                raise web.HTTPError(400, f"The field {name!r} is missing, or of the wrong type.")
+        return body
+
+    def reply(self, content: Any) -> None:
+        self.finish(json.dumps(content))
+
+    def form(self) -> str:
+        if (form := self.get_query_argument("format", "json")) not in export.MEDIA_TYPES:
+            raise web.HTTPError(400, f"The format must be json, html or md, not {form!r}.")
+        return form
+
+    async def attach(self, snapshot: Json, form: str) -> None:
+        file = await asyncio.to_thread(export.download, snapshot, form)
+        self.set_attachment_header(file.name)
+        self.finish(file.content, set_content_type=f"{file.media_type}; charset=utf-8")
+
+
+def _details(evidence: Evidence | None) -> Json | None:
+    return html.panel_parts(judge(evidence, detail=Detail.ALWAYS)) if evidence else None
+
+
+class Overview(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        kernels, recent = await asyncio.gather(self.kernels.statuses(), self.recent.listing())
+        self.reply({"kernels": kernels, "recent": recent, "autoload": await asyncio.to_thread(autoload.is_enabled)})
+
+
+class KernelDetails(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, id: str) -> None:
+        self.reply(await asyncio.to_thread(_details, await self.kernels.evidence(id)))
+
+
+class KernelSnapshot(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, id: str) -> None:
+        form = self.form()
+        await self.attach(await self.kernels.snapshot(id), form)
+
+
+class KernelStep(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self, id: str) -> None:
+        body = self.body(step=str, run=(int, type(None)), label=(str, type(None)))
+        steps = [step.value for step in Step if step is not Step.EXPORT]
+        if body["step"] not in steps:
+            raise web.HTTPError(400, f"The step must be one of {', '.join(steps)}.")
+        await self.kernels.take_step(id, body["step"], body.get("run"), body.get("label"))
+        self.reply({})
+
+
+class KernelDiagnosis(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self, id: str) -> None:
+        cells = self.body(cells=(list, type(None))).get("cells") or []
+        if not all(isinstance(cell, str) for cell in cells) or sum(map(len, cells)) > _MOST_SOURCE:
+            raise web.HTTPError(400, f"The cells must be strings, of {_MOST_SOURCE >> 20} MiB in all at most.")
+        self.reply(await self.kernels.diagnose(id, cells))
+
+
+class ReportDetails(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, id: str) -> None:
+        snapshot = await self.recent.snapshot(id)
+        self.reply(await asyncio.to_thread(lambda: _details(evidence_in(snapshot))))
+
+
+class ReportSnapshot(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, id: str) -> None:
+        form = self.form()
+        await self.attach(await self.recent.snapshot(id), form)
+
+
+class Autoload(Handler):
+    @web.authenticated
+    @authorized
+    async def put(self) -> None:
+        enabled = self.body(enabled=bool)["enabled"]
+        try:
+            await asyncio.to_thread(autoload.set_enabled, enabled)
+        except OSError as error:
+            raise web.HTTPError(409, f"IPython's start-up folder cannot be changed: {error.strerror}.") from None
+        self.reply({"enabled": enabled})
+
+
+ROUTES = (
+    ("kernels", Overview),
+    ("kernels/([^/]+)", KernelDetails),
+    ("kernels/([^/]+)/snapshot", KernelSnapshot),
+    ("kernels/([^/]+)/step", KernelStep),
+    ("kernels/([^/]+)/diagnose", KernelDiagnosis),
+    ("reports/([^/]+)", ReportDetails),
+    ("reports/([^/]+)/snapshot", ReportSnapshot),
+    ("autoload", Autoload),
+)

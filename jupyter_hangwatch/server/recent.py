@@ -1,0 +1,57 @@
+"""The stored hangs and deaths of this server's kernels and notebooks."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from pathlib import Path
+
+from tornado.web import HTTPError
+
+from .. import export
+from ..store import reports
+from .kernels import Json, Kernels
+
+_MOST_LISTED = 20
+_SHOWN = ("state", "headline", "time", "execution_count", "line", "causes")
+
+
+class Recent:
+    def __init__(self, root: str, kernels: Kernels) -> None:
+        self._root, self._kernels = Path(root), kernels
+        self._summaries: dict[tuple[Path, int], Json | None] = {}  # By path and time of change.
+        self._known: dict[str, str] = {}  # The ids of kernels that were ours, though they may have gone since.
+
+    def _read(self) -> list[tuple[Path, Json]]:
+        summaries = {}
+        for path in reports.kept():
+            with contextlib.suppress(OSError):
+                key = (path, path.stat().st_mtime_ns)
+                summaries[key] = self._summaries[key] if key in self._summaries else reports.summary(path)
+        self._summaries = summaries
+        return [(path, summary) for (path, _), summary in summaries.items() if summary]
+
+    async def _ours(self) -> dict[Path, Json]:
+        found = {}
+        for path, summary in await asyncio.to_thread(self._read):
+            if id := self._kernels.id_of(summary.get("kernel")):
+                self._known[path.stem] = id
+            notebook = Path(os.path.expanduser(summary.get("notebook") or ""))
+            relative = str(notebook.relative_to(self._root)) if notebook.is_relative_to(self._root) else None
+            if relative or path.stem in self._known:
+                entry = {"id": path.stem, "kernel": self._known.get(path.stem), "path": relative}
+                found[path] = {**entry, **{name: summary.get(name) for name in _SHOWN}}
+        return found
+
+    async def listing(self) -> list[Json]:
+        return sorted((await self._ours()).values(), key=lambda entry: -entry["time"])[:_MOST_LISTED]
+
+    async def snapshot(self, id: str) -> Json:
+        """`id` is looked up among the listed ones, and never used as a path."""
+        if not (path := next((path for path in await self._ours() if path.stem == id), None)):
+            raise HTTPError(404, f"This server has no report with the id {id!r}.")
+        try:
+            return await asyncio.to_thread(export.read, path)
+        except ValueError as error:
+            raise HTTPError(409, str(error)) from None

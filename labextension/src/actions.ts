@@ -1,0 +1,66 @@
+/** What the panel's buttons and the palette's commands do. A refusal becomes a notification. */
+
+import { Notification } from '@jupyterlab/apputils';
+import { Signal } from '@lumino/signaling';
+
+import { Format, IButton, IKernel, Subject } from './api';
+import { Monitor } from './monitor';
+import { Notebooks } from './notebooks';
+
+export const INTERRUPT: IButton = {
+  step: 'interrupt',
+  label: 'Interrupt',
+  tooltip: 'Raise KeyboardInterrupt in the running cell'
+};
+
+export const FORMATS: Record<Format, string> = { html: 'HTML page', md: 'Markdown', json: 'JSON' };
+
+export class Actions {
+  /** Asks the panel to come forward and unfold a row. */
+  readonly revealed = new Signal<this, Subject | null>(this);
+  readonly diagnosing = new Set<string>();
+
+  constructor(
+    readonly monitor: Monitor,
+    readonly notebooks: Notebooks
+  ) {}
+
+  reveal(subject: Subject | null): void {
+    this.revealed.emit(subject);
+  }
+
+  step(kernel: IKernel, button: IButton): void {
+    this.attempt(this.monitor.api.step(kernel, button));
+  }
+
+  diagnose(kernel: IKernel): void {
+    this.diagnosing.add(kernel.id);
+    this.reveal(`kernels/${kernel.id}`);
+    const diagnosis = this.monitor.api.diagnose(kernel, this.notebooks.cells(kernel));
+    this.attempt(diagnosis.finally(() => this.diagnosing.delete(kernel.id)));
+  }
+
+  goToCell(kernel: IKernel): void {
+    this.attempt(this.notebooks.goToCell(kernel));
+  }
+
+  setAutoload(enabled: boolean): void {
+    this.attempt(this.monitor.api.setAutoload(enabled));
+  }
+
+  download(subject: Subject, format: Format): void {
+    this.attempt(this.monitor.api.snapshot(subject, format).then(save));
+  }
+
+  private attempt(work: Promise<void>): void {
+    void work
+      .catch((error: Error) => Notification.error(`Hangwatch: ${error.message}`, { autoClose: 8000 }))
+      .then(() => this.monitor.refresh());
+  }
+}
+
+function save(file: File): void {
+  const link = Object.assign(document.createElement('a'), { href: URL.createObjectURL(file), download: file.name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

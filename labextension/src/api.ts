@@ -1,0 +1,102 @@
+/** The server extension's routes, and the shapes of their answers. */
+
+import { URLExt } from '@jupyterlab/coreutils';
+import { ServerConnection } from '@jupyterlab/services';
+
+export type State = 'idle' | 'working' | 'waiting' | 'quiet' | 'stalled' | 'died' | 'unwatched' | 'unknown';
+export type Format = 'html' | 'md' | 'json';
+
+export interface IButton {
+  step: string;
+  label: string;
+  tooltip: string;
+  look?: 'primary' | 'danger';
+  enabled?: boolean;
+}
+
+export interface IVerdict {
+  state: State;
+  headline: string;
+  /** Unix time */
+  time: number;
+  execution_count: number | null;
+  line: number | null;
+}
+
+export interface IKernel {
+  id: string;
+  name: string;
+  state: State;
+  seconds?: number;
+  headline?: string;
+  note?: string;
+  execution_count?: number | null;
+  line?: number | null;
+  run?: number | null;
+  cell?: string | null;
+  first_line?: string | null;
+  offer?: { notice: string; buttons: IButton[] } | null;
+  /** What "Diagnose now" last found. */
+  diagnosis?: IVerdict | null;
+}
+
+export interface IReport extends IVerdict {
+  id: string;
+  kernel: string | null;
+  path: string | null;
+}
+
+export interface IOverview {
+  kernels: IKernel[];
+  recent: IReport[];
+  autoload: boolean;
+}
+
+/** HTML, which the server has escaped. */
+export type Details = Record<'style' | 'findings' | 'readings' | 'stacks' | 'others', string>;
+
+/** What details and snapshots can be had of. */
+export type Subject = `${'kernels' | 'reports'}/${string}`;
+
+export class Api {
+  constructor(private readonly settings: ServerConnection.ISettings) {}
+
+  overview(): Promise<IOverview> {
+    return this.json('kernels');
+  }
+
+  details(subject: Subject): Promise<Details | null> {
+    return this.json(subject);
+  }
+
+  async step(kernel: IKernel, button: Pick<IButton, 'step' | 'label'>): Promise<void> {
+    await this.send(`kernels/${kernel.id}/step`, 'POST', { step: button.step, label: button.label, run: kernel.run });
+  }
+
+  async diagnose(kernel: IKernel, cells: string[]): Promise<void> {
+    await this.send(`kernels/${kernel.id}/diagnose`, 'POST', { cells });
+  }
+
+  async setAutoload(enabled: boolean): Promise<void> {
+    await this.send('autoload', 'PUT', { enabled });
+  }
+
+  async snapshot(subject: Subject, format: Format): Promise<File> {
+    const response = await this.send(`${subject}/snapshot?format=${format}`);
+    const name = /hangwatch-[\w.-]+/.exec(response.headers.get('Content-Disposition') ?? '');
+    return new File([await response.blob()], name?.[0] ?? `hangwatch.${format}`);
+  }
+
+  private async json<T>(path: string): Promise<T> {
+    return (await (await this.send(path)).json()) as T;
+  }
+
+  private async send(path: string, method = 'GET', body?: object): Promise<Response> {
+    const url = `${URLExt.join(this.settings.baseUrl, 'hangwatch')}/${path}`;
+    const response = await ServerConnection.makeRequest(url, { method, body: JSON.stringify(body) }, this.settings);
+    if (!response.ok) {
+      throw await ServerConnection.ResponseError.create(response);
+    }
+    return response;
+  }
+}

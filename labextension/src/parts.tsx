@@ -1,0 +1,131 @@
+/** The pieces that a kernel's row and a stored report's row share. */
+
+import { Button, caretDownIcon, caretRightIcon } from '@jupyterlab/ui-components';
+import React, { ReactNode, useEffect, useState } from 'react';
+
+import { Actions, FORMATS } from './actions';
+import { Details, Format, IButton, State, Subject } from './api';
+
+interface IRowProps {
+  state: State;
+  title: string;
+  path?: string | null;
+  badge: string;
+  summary: ReactNode;
+  isOpen: boolean;
+  onToggle: () => void;
+  children: ReactNode;
+}
+
+export function Row({ state, title, path, badge, summary, isOpen, onToggle, children }: IRowProps): React.JSX.Element {
+  const caret = isOpen ? caretDownIcon : caretRightIcon;
+  return (
+    <li className="hangwatch-row" data-state={state}>
+      <button className="hangwatch-row-head" aria-expanded={isOpen} title={path ?? title} onClick={onToggle}>
+        <caret.react tag="span" />
+        <span className="hangwatch-name">{title}</span>
+        <span className="hangwatch-badge">{badge}</span>
+      </button>
+      <div className="hangwatch-row-body hw">
+        {summary}
+        {isOpen && children}
+      </div>
+    </li>
+  );
+}
+
+export function Action({ button, onClick }: { button: Omit<IButton, 'step'>; onClick: () => void }): React.JSX.Element {
+  const look = { primary: 'jp-mod-accept', danger: 'jp-mod-warn', '': 'hangwatch-plain' }[button.look ?? ''];
+  return (
+    <Button
+      className={`jp-mod-styled ${look}`}
+      title={button.tooltip}
+      disabled={button.enabled === false}
+      onClick={onClick}
+    >
+      {button.label}
+    </Button>
+  );
+}
+
+export function Export({ actions, subject }: { actions: Actions; subject: Subject }): React.JSX.Element {
+  const [isOpen, setOpen] = useState(false);
+  const button = { label: 'Export snapshot', tooltip: 'For a bug report, with secrets masked' };
+  return (
+    <>
+      <Action button={button} onClick={() => setOpen(!isOpen)} />
+      {isOpen && (
+        <div className="hangwatch-formats">
+          {(Object.keys(FORMATS) as Format[]).map(format => (
+            <Action
+              key={format}
+              button={{ label: FORMATS[format], tooltip: `Download a .${format} file` }}
+              onClick={() => actions.download(subject, format)}
+            />
+          ))}
+          <p className="hangwatch-muted">Secrets are masked by pattern, so read it before you share it.</p>
+        </div>
+      )}
+    </>
+  );
+}
+
+/** A sentence with `code spans`. */
+export function Prose({ text }: { text: string }): React.JSX.Element {
+  const pieces = text.split(/(`+) ?(.+?) ?\1(?!`)/s);
+  return <>{pieces.map((piece, i) => [piece, null, <code key={i}>{piece}</code>][i % 3])}</>;
+}
+
+interface IDetailsProps {
+  actions: Actions;
+  subject: Subject;
+  /** The details are fetched again when this changes. */
+  version: unknown;
+  children: ReactNode;
+}
+
+/** The findings, then the children, which are the buttons, then the charts and stacks. */
+export function ReportDetails({ actions, subject, version, children }: IDetailsProps): React.JSX.Element {
+  const details = useDetails(actions, subject, version);
+  return (
+    <>
+      <Markup html={details && details.style + details.findings} />
+      {children}
+      <Markup html={details?.readings} />
+      <Fold summary="Stacks" html={details?.stacks} open />
+      <Fold summary="Other threads" html={details?.others} />
+    </>
+  );
+}
+
+function useDetails(actions: Actions, subject: Subject, version: unknown): Details | null {
+  const [fetched, setFetched] = useState<{ version: unknown; details: Details | null } | null>(null);
+  const [isFetching, setFetching] = useState(false);
+  useEffect(() => {
+    // One request at a time, however slow the server is.
+    if (!isFetching && (!fetched || fetched.version !== version)) {
+      setFetching(true);
+      void actions.monitor.api
+        .details(subject)
+        .catch(() => null)
+        .then(details => {
+          setFetched({ version, details });
+          setFetching(false);
+        });
+    }
+  }, [actions, subject, version, fetched, isFetching]);
+  return fetched?.details ?? null;
+}
+
+function Markup({ html, className }: { html?: string | null; className?: string }): React.JSX.Element {
+  return <div className={className} dangerouslySetInnerHTML={{ __html: html ?? '' }} />;
+}
+
+function Fold({ summary, html, open }: { summary: string; html?: string; open?: boolean }): React.JSX.Element {
+  return (
+    <details open={open} hidden={!html}>
+      <summary>{summary}</summary>
+      <Markup html={html} className="hw-stacks" />
+    </details>
+  );
+}
