@@ -124,7 +124,7 @@ class Cell:
         elif kind == "clear_output":
             self.outputs.clear()
         elif kind == "comm_open":
-            self.widgets[content["comm_id"]] = content["data"]["state"]
+            self.widgets[content["comm_id"]] = content["data"].get("state", {"_model_name": None})
         elif kind == "comm_msg" and content["comm_id"] in self.widgets:
             self.widgets[content["comm_id"]].update(content["data"].get("state", {}))
         elif kind == "comm_close":
@@ -176,7 +176,7 @@ class Cell:
 
 
 class Kernel:
-    def __init__(self, sandbox, transport="tcp", prelude=None, name="k"):
+    def __init__(self, sandbox, transport="tcp", prelude=None, name="k", curve=False):
         self.sandbox = sandbox
         self.cells = {}
         self.stray = []
@@ -184,6 +184,8 @@ class Kernel:
         self.manager = KernelManager(
             connection_file=str(sandbox.folder / f"{name}.json"), transport=transport, **address
         )
+        if curve:
+            self.manager.transport_encryption = "required"
         launch = ["-m", "ipykernel_launcher"]
         if prelude:
             launch = ["-c", f"{prelude}\nfrom ipykernel import kernelapp\nkernelapp.launch_new_instance()"]
@@ -199,7 +201,7 @@ class Kernel:
             if "Address already in use" not in self.log():
                 raise
             self.close()
-            self.__init__(sandbox, transport, prelude, name)
+            self.__init__(sandbox, transport, prelude, name, curve)
         self.pid = self.manager.provisioner.pid
 
     def close(self):

@@ -82,7 +82,7 @@ def panel_light(browser, path, scheme="light"):
         page.locator(".hangwatch-status").click()
         page.locator(".hangwatch-panel").get_by_text("plots.ipynb").wait_for()
         page.locator(".hangwatch-panel").get_by_text("Stuck for 2").wait_for()
-        page.locator(".hangwatch-panel .hw-native").wait_for()
+        page.locator(".hangwatch-panel .hw-native").first.wait_for()
         page.screenshot(path=path)
 
 
@@ -102,7 +102,10 @@ def snapshot_page(browser, path):
         page.screenshot(path=path)
 
 
-SHOTS = {shot.__name__.replace("_", "-"): shot for shot in (card, quiet_dark, post_mortem, panel_light, panel_dark, snapshot_page)}
+SHOTS = {
+    shot.__name__.replace("_", "-"): shot
+    for shot in (card, quiet_dark, post_mortem, panel_light, panel_dark, snapshot_page)
+}
 
 if __name__ == "__main__":
     with sync_playwright() as playwright:

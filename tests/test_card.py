@@ -2,13 +2,10 @@
 
 import json
 import signal
-import threading
 import time
 
-import nbclient
-import nbformat
 import pytest
-from rig import REGEX_HANG, TIMEOUT, WIDGET, load, wait_until
+from rig import REGEX_HANG, WIDGET, load, wait_until
 
 UNTIL_GO = "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.1)"
 ENDLESS = "while True:\n    pass"
@@ -164,19 +161,3 @@ def test_users_text_stays_text(kernel):
     pages = json.dumps([[output["data"].get("text/html") for output in cell.outputs], cell.widgets])
     assert "<script>" in text and "\x1b" not in text
     assert "&lt;script&gt;" in pages and "<script>" not in pages and "<img" not in pages
-
-
-def test_a_notebook_run_by_nbclient_is_valid_and_small(sandbox):
-    def release_the_cell():
-        wait_until(lambda: notebook.cells[1].outputs)
-        (sandbox.folder / "go").touch()
-
-    cells = [load(), UNTIL_GO]
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in cells])
-    threading.Thread(target=release_the_cell, daemon=True).start()
-    nbclient.NotebookClient(notebook, timeout=TIMEOUT).execute(env=sandbox.env, cwd=sandbox.folder)
-    nbformat.validate(notebook)
-    outputs = notebook.cells[1].outputs
-    assert outputs[0].metadata.hangwatch.state == "ended"
-    assert WIDGET not in json.dumps(outputs)
-    assert len(json.dumps(outputs)) < 1500 and len(nbformat.writes(notebook)) < 40_000

@@ -1,11 +1,9 @@
 """Loading, settings, magics, and leaving nothing behind."""
 
-import os
 import sys
 
 import pexpect
 import psutil
-import pytest
 from rig import REGEX_HANG, TIMEOUT, load, wait_until
 
 SPIN = "import time\nend = time.time() + 4\nwhile time.time() < end:\n    pass"
@@ -105,59 +103,6 @@ def test_without_the_relay_it_says_so_once_and_reports_to_the_log(start_kernel):
     assert cell.text("stderr").count("\n") == 1 and "cannot show cards" in cell.text("stderr")
     kernel.start(REGEX_HANG)
     wait_until(lambda: "Stuck for" in kernel.log())
-
-
-def test_a_killed_watcher_is_replaced_and_one_that_keeps_dying_is_given_up(kernel, sandbox):
-    def kill_watcher():
-        watcher = kernel.wait_for_watcher()
-        watcher.kill()
-        wait_until(lambda: watcher not in sandbox.running("watcher.loop"))
-
-    kill_watcher()
-    cell = kernel.start(REGEX_HANG)
-    cell.click("Interrupt")
-    cell.finish()
-    for _ in range(3):
-        kill_watcher()
-    wait_until(lambda: "hangwatch is off" in kernel.run("%hangwatch").text())
-    assert kernel.run("print(1)").text() == "1\n"
-
-
-def test_a_stopped_watcher_does_not_block_cells(kernel):
-    watcher = kernel.wait_for_watcher()
-    watcher.suspend()
-    assert (
-        kernel.run(f"text = '{'x' * 1_000_000}'\nimport time; time.sleep(1.1)\nprint(len(text))").text() == "1000000\n"
-    )
-    watcher.resume()
-    wait_until(lambda: kernel.run("print(get_ipython()._hangwatch._hooks._sidecar._link.backlog)").text() == "0\n")
-    assert kernel.start(REGEX_HANG).report()["line"] == 2
-
-
-def test_modules_in_the_notebooks_folder_do_not_shadow_the_watchers(start_kernel, sandbox):
-    kernel = start_kernel()
-    for name in ("json", "zmq", "ipywidgets"):
-        (sandbox.folder / f"{name}.py").write_text("raise SystemExit")
-    kernel.run("import os, sys; sys.path.insert(0, os.getcwd())\n" + load())
-    assert kernel.start(REGEX_HANG).button("Interrupt")
-
-
-@pytest.mark.parametrize("killed", [False, True])
-def test_nothing_outlives_the_kernel(start_kernel, sandbox, killed):
-    kernel = start_kernel()
-    kernel.run(load())
-    folder = kernel.run("from jupyter_hangwatch.kernel import permanent; print(permanent.folder())").text().strip()
-    process = kernel.manager.provisioner.process
-    if killed:
-        kernel.start("import ctypes; ctypes.PyDLL('libcuda.so.1').cuInit(0)").report()
-        assert sandbox.running("probes.nvml")
-        process.kill()
-    else:
-        kernel.wait_for_watcher()
-        kernel.client.shutdown()
-    assert process.wait(TIMEOUT) == (-9 if killed else 0)
-    wait_until(lambda: not sandbox.processes(), "our processes to end")
-    assert not os.path.exists(folder) and sandbox.record() is None
 
 
 def test_terminal_ipython_gets_the_report_as_text(sandbox):

@@ -68,6 +68,7 @@ class Stack:
 class Dump:
     at: float
     stacks: tuple[Stack, ...]
+    from_inside: bool = False  # Python's own account, whose lines may differ from py-spy's.
 
     def of(self, tid: int) -> Stack | None:
         return next((stack for stack in self.stacks if stack.tid == tid), None)

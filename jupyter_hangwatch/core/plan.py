@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from . import progress, syntax
@@ -10,15 +11,51 @@ from .report import Report
 from .scene import Scene
 
 
-def tick(evidence: Evidence) -> float:
-    return min(0.5, evidence.run.soonest_report / 6)
-
-
-def look_interval(evidence: Evidence, report: Report) -> float | None:
-    """Seconds between closer looks, or None while the cell's own output shows that it is alive."""
+def tick(evidence: Evidence, glancing: bool = False) -> float:
     shortest = evidence.run.soonest_report
-    if evidence.now - evidence.signs.get(progress.OUTPUT, 0.0) < shortest / 7:
-        return None
+    quick = min(0.5, shortest / 6)
+    return max(quick, min(1.25, shortest / 8)) if glancing else quick
+
+
+def is_calm(evidence: Evidence) -> bool:
+    """It has shown progress so lately that no report is near, and the cheapest means will do."""
+    return progress.silent_for(evidence) < evidence.run.soonest_report / 3
+
+
+def is_vouched_for(evidence: Evidence) -> bool:
+    """By a recent sign that is the cell's own, and that no cause explains away."""
+    latest = max(evidence.signs.get(sign, -math.inf) for sign in (progress.OUTPUT, progress.ADVANCED))
+    return evidence.now - latest < evidence.run.soonest_report / 3
+
+
+def is_computing(evidence: Evidence) -> bool:
+    """The cell's own thread is busy, and memory has lately changed."""
+    latest = max(evidence.signs.get(sign, -math.inf) for sign in progress.MEMORY)
+    return evidence.now - latest < evidence.run.soonest_report / 3 and Scene(evidence).spinning
+
+
+def wants_memory(evidence: Evidence) -> bool:
+    """It is the dearest reading, and a stack is the likelier to show that bytecode gets on."""
+    stacks = (dump.of(evidence.run.pid) for dump in evidence.dumps[-1:] if dump.from_inside)
+    runs_bytecode = (
+        any(stack and stack.holds_gil for stack in stacks) and evidence.now < evidence.run.soonest_report / 3
+    )
+    return not (is_vouched_for(evidence) or runs_bytecode)
+
+
+def may_glance(evidence: Evidence, report: Report) -> bool:
+    """Whether it is enough to find the cell's own sign again, leaving its threads, files and children unread."""
+    return not report.visible and (is_vouched_for(evidence) or is_computing(evidence))
+
+
+def has_just_printed(evidence: Evidence) -> bool:
+    """Or has just begun. Then nothing more need be read."""
+    return evidence.now - evidence.signs.get(progress.OUTPUT, 0.0) < evidence.run.soonest_report / 7
+
+
+def look_interval(evidence: Evidence, report: Report) -> float:
+    """Seconds between closer looks."""
+    shortest = evidence.run.soonest_report
     silence = progress.silent_for(evidence)
     if silence > 3 * shortest or (report.visible and silence > 2 * shortest):
         return 2.0
@@ -27,7 +64,7 @@ def look_interval(evidence: Evidence, report: Report) -> float | None:
 
 
 def dump_interval(evidence: Evidence) -> float:
-    """Seconds between Python stacks, which cost some 50 ms of CPU each."""
+    """Seconds between Python stacks. py-spy takes some 50 ms of CPU for each."""
     scene, shortest = Scene(evidence), evidence.run.soonest_report
     silence = progress.silent_for(evidence)
     last = evidence.dumps[-1].at if len(evidence.dumps) > 1 else -1.0

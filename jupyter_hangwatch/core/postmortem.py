@@ -31,12 +31,13 @@ def report(evidence: Evidence, death: Death, in_full: bool) -> Report:
     line, where = describe.where(scene)
     count = evidence.run.execution_count
     cell = "a cell" if count is None else f"In [{count}]"
+    after = f", after {duration(death.at)}" if death.at >= 1 else ""
     missing = [Unavailable(doubt)] if doubt else []
     output = [line for stream in (death.stdout, death.stderr) for line in stream.splitlines()[-_LAST_OUTPUT:]]
     return Report(
         State.DIED,
         count,
-        headline=f"The kernel died {duration(death.at)} into {cell}: {causes[0].doing}",
+        headline=f"The kernel died during {cell}{after}: {causes[0].doing}",
         time=evidence.run.started + death.at,
         elapsed=death.at,
         line=line,

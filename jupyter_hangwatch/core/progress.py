@@ -102,7 +102,7 @@ def in_look(scene: Scene, last: Look, look: Look) -> Iterator[str]:
 def in_dump(scene: Scene) -> Iterator[str]:
     """Signs in the newest dump."""
     *earlier, dump = scene.evidence.dumps
-    if not earlier:
+    if not earlier or earlier[-1].from_inside != dump.from_inside:
         return
     if _advances(scene, scene.thread, earlier[-1], dump):
         yield ADVANCED

@@ -54,6 +54,12 @@ def add_look(evidence: Evidence, look: Look) -> Evidence:
     return _note(evidence, progress.in_look(Scene(evidence), last, look))
 
 
+def add_glance(evidence: Evidence, changed_pages: int | None) -> Evidence:
+    """In place of a look. The older looks go, or the next would take all that happened meanwhile for news."""
+    is_churning = (changed_pages or 0) >= progress.CHANGED_PAGES
+    return _note(replace(evidence, looks=()), [progress.CHURN] * is_churning)
+
+
 def add_dump(evidence: Evidence, dump: Dump) -> Evidence:
     plumbing = Scene(evidence).plumbing
     earlier = (*evidence.dumps[:-1], *(_without_plumbing(last, plumbing) for last in evidence.dumps[-1:]))
@@ -107,7 +113,7 @@ def _without_files(look: Look) -> Look:
 def _without_plumbing(dump: Dump, plumbing: set[int]) -> Dump:
     """Only the newest dump is shown, so older ones need not keep Jupyter's threads, or its frames around the cell."""
     kept = (stack for stack in dump.stacks if stack.tid not in plumbing)
-    return Dump(dump.at, tuple(replace(s, frames=s.frames[: len(within_cell(s.frames)) + 1]) for s in kept))
+    return replace(dump, stacks=tuple(replace(s, frames=s.frames[: len(within_cell(s.frames)) + 1]) for s in kept))
 
 
 def _track(before: Thread | None, thread: Thread, before_at: float, disturbed: bool) -> Thread:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from . import describe, ladder, postmortem, progress, stacks
+from . import describe, ladder, plan, postmortem, progress, stacks
 from .causes import FALLBACK_RULES, RULES, Rule
 from .evidence import Evidence
 from .report import Cause, Confidence, Report, State, WayOut
@@ -62,7 +62,7 @@ def _state_and_causes(scene: Scene) -> tuple[State, tuple[Cause, ...]]:
         return State.IDLE, ()
     if progress.is_waiting(scene):
         return State.WAITING, ()
-    if scene.now < run.soonest_report or not _has_seen_enough(scene):
+    if scene.now < run.soonest_report or plan.is_vouched_for(evidence) or not _has_seen_enough(scene):
         return State.WORKING, ()
     causes = _due(scene, RULES) or _due(scene, FALLBACK_RULES)
     faults = {cause.id for cause in causes if cause.stalled}

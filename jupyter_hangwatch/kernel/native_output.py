@@ -11,12 +11,14 @@ import contextlib
 import os
 import select
 import threading
+import time
 from dataclasses import dataclass
 
 from . import permanent, relay
 from .descriptors import Descriptor
 
 _FLUSH_SECONDS = 0.2
+_SMALL, _GATHER_SECONDS = 1 << 14, 0.001  # Many small writes then cost one turn with the GIL.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class NativeOutput:
         self._pending = select.poll()
         self._passing = threading.Lock()
         self._passed = threading.Event()
+        self._last_size = 0
 
     def install(self) -> None:
         """Once per process. It stays on unload, since children may have inherited the pipes."""
@@ -63,12 +66,15 @@ class NativeOutput:
 
     def flush(self) -> None:
         """Hand on what the cell has written, before ipykernel ends the cell."""
-        for _ in range(3):  # A background child may never stop writing.
+        for _ in range(4):  # A background child may never stop writing.
+            if not self._is_behind():
+                return
             self._passed.clear()
-            if not any(event & select.POLLIN for _, event in self._pending.poll(0)) and not self._passing.locked():
+            if self._is_behind() and not self._passed.wait(_FLUSH_SECONDS):
                 return
-            if not self._passed.wait(_FLUSH_SECONDS):
-                return
+
+    def _is_behind(self) -> bool:
+        return any(event & select.POLLIN for _, event in self._pending.poll(0)) or self._passing.locked()
 
     def _forward(self) -> None:
         poller = select.poll()
@@ -82,6 +88,8 @@ class NativeOutput:
                         self._pending.unregister(number)
                         del self.taps[number]
                 self._passed.set()
+            if self._last_size < _SMALL:
+                time.sleep(_GATHER_SECONDS)
 
     def _pass_on(self, tap: Tap) -> bool:
         """False once the tap is of no more use."""
@@ -90,10 +98,10 @@ class NativeOutput:
                 tap.bypass()
                 return False
             data = memoryview(permanent.black_box()[0].take(tap.pipe.number, tap.stream))
-            is_open = bool(data)
+            self._last_size = len(data)
             while data:
                 data = data[os.write(tap.onward.number, data) :]
-            return is_open
+            return self._last_size > 0
         return False
 
 

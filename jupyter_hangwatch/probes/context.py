@@ -56,6 +56,11 @@ def read(pid: int, environ_address: int = 0, lock_file: str | None = None) -> Co
     )
 
 
+def size_of_libraries(pid: int) -> str:
+    """A cheap way to tell that one has been loaded."""
+    return procfs.table(f"/proc/{pid}/status").get("VmLib", "")
+
+
 def environment(pid: int, address: int = 0) -> dict[str, str]:
     """All of it, secrets included: as it is now, given the address of `environ`, or else as it was at the start."""
     return _live_environment(pid, address) or _parse(procfs.read_or_empty(f"/proc/{pid}/environ").split("\0"))

@@ -41,15 +41,22 @@ class ChangedPages:
         previous, self._checksums = self._checksums, {}
         with open(f"/proc/{self._pid}/mem", "rb", buffering=0) as memory:
             changed = self._read(memory.fileno(), self._focus, previous)
-            if len(changed) < CHANGED_PAGES:
-                changed += self._read(memory.fileno(), self._spread, previous)
-                if self._rounds % _ROUNDS_PER_PLAN == 0:
-                    self._plan()
-                    self._read(memory.fileno(), self._spread, {})
-                self._rounds += 1
+            if len(changed) >= CHANGED_PAGES:  # Those that have proved it once will do for the next time.
+                self._focus = random.sample(changed, min(len(changed), 2 * CHANGED_PAGES))
+                self._checksums = {page: self._checksums[page] for page in self._focus}
+                return len(changed)
+            changed += self._read(memory.fileno(), self._spread, previous)
+            if self._rounds % _ROUNDS_PER_PLAN == 0:
+                self._plan()
+                self._read(memory.fileno(), self._spread, {})
+            self._rounds += 1
             self._focus = self._around(changed)
             self._read(memory.fileno(), self._focus, {})
         return len(changed) if previous else None
+
+    def forget(self) -> None:
+        """For when counting is skipped. The next count starts afresh."""
+        self._checksums = {}
 
     def forgive(self) -> None:
         """Forget what has changed since the last count, because we caused it."""

@@ -51,6 +51,11 @@ def thread(pid: int, tid: int) -> Thread:
     )
 
 
+def wakeups(pid: int) -> int:
+    """Of the main thread."""
+    return int(procfs.table(f"/proc/{pid}/status").get("voluntary_ctxt_switches", 0))
+
+
 def still_running(pid: int, tids: list[int], seconds: float) -> list[int]:
     """Those of the threads that stay busy for so long. It returns as soon as none does."""
     steps = 4

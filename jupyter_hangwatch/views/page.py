@@ -14,7 +14,7 @@ from . import appendix, html, text
 from .charts import sparkline
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_CHART = {"width": 520, "height": 44}
+_CHART = {"width": 440, "height": 44}
 
 
 def render(report: Report, evidence: Evidence) -> str:

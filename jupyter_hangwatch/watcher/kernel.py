@@ -8,6 +8,7 @@ import select
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -54,11 +55,17 @@ class Kernel(Target):
         self._answered.set()
 
     def is_alive(self) -> bool:
-        if self.pidfd is None:
-            return procfs.state(self.pid) not in "ZX"
-        poller = select.poll()
-        poller.register(self.pidfd, select.POLLIN)
-        return not poller.poll(0)
+        return not self.wait_for_end(0)
+
+    def wait_for_end(self, seconds: float) -> bool:
+        if self.pidfd is not None:
+            poller = select.poll()
+            poller.register(self.pidfd, select.POLLIN)
+            return bool(poller.poll(1000 * seconds))
+        deadline = protocol.clock() + seconds
+        while not (has_ended := procfs.state(self.pid) in "ZX") and protocol.clock() < deadline:
+            time.sleep(0.01)
+        return has_ended
 
     def interrupt(self) -> None:
         if self.is_alive():

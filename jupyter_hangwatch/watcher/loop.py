@@ -7,7 +7,6 @@ import queue
 import shutil
 import signal
 import socket
-import time
 import traceback
 from collections.abc import Callable
 
@@ -30,6 +29,8 @@ from .status import Status
 
 _GPU_IDLE_SECONDS = 3.0
 _LIVENESS_SECONDS = 1.0
+# Quick cells are dealt with in batches, so that we do not compete with each for a processor.
+_GATHER_SECONDS, _SMALL_BATCH = 0.05, 1 << 15
 
 
 class Watcher:
@@ -70,6 +71,8 @@ class Watcher:
                     self._guarded(self._on_message, message)
                 if self._unpacker.has_partial:
                     self.kernel.send("more")  # Wakes the sidecar, to send what did not fit.
+                elif not (self.run and self.run.observer) and len(data) < _SMALL_BATCH:
+                    self.kernel.wait_for_end(_GATHER_SECONDS)
             elif pidfd in ready or (pidfd is None and not self.kernel.is_alive()):
                 return
             elif sentinel in ready:
@@ -96,9 +99,7 @@ class Watcher:
             self.run.stop_observing()
         self._shared.gpu.stop()
         # A dying kernel closes the channel a moment before it is gone. One that only unloaded us keeps its folder.
-        while self.kernel.is_alive() and protocol.clock() < ended_at + (2.5 if self.run else 1.5):
-            time.sleep(0.005)
-        if self.kernel.is_alive():
+        if not self.kernel.wait_for_end(2.5 if self.run else 1.5):
             self._guarded(self._end_run, "no longer watched")
         else:
             self._guarded(self._after_death, ended_at)

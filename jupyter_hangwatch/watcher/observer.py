@@ -70,6 +70,8 @@ class Observer:
         self._paused = 0.0
         self._next_native = 0.0
         self._native_tries = 0
+        self._is_glancing = False
+        self._libraries: str | None = None
         self._gpu_is_unreadable = False
         self._traces: set[int] = set()
         self._stopped = threading.Event()
@@ -102,7 +104,7 @@ class Observer:
                 if not has_failed and not self._stopped.is_set():
                     traceback.print_exc()
                 has_failed = True
-            tick = plan.tick(self._evidence)
+            tick = plan.tick(self._evidence, self._is_glancing)
             due = max(started + tick, clock() + tick / 2)
             self._stopped.wait(due - clock())
             late = clock() - due
@@ -112,15 +114,21 @@ class Observer:
             self._evidence = self._changes.pop(0)(self._evidence)
         if not self._sample(late):
             return
-        if self._is_due("context", 2.0 if progress.silent_for(self._evidence) < 1 else 1.0):
-            self._read_context()
+        self._read_context()
         if Scene(self._evidence).may_use_gpu and not self._gpu_is_unreadable:
             self._read_gpu()
-        interval = plan.look_interval(self._evidence, self._report)
         wanted, self._wanted_look = self._wanted_look, None
-        if wanted or (interval is not None and self._is_due("look", interval)):
+        self._is_glancing = plan.may_glance(self._evidence, self._report)
+        if wanted:
             self._look()
-            self._read_stacks(1.0 if wanted else math.inf)
+            self._read_stacks(oldest=1.0)
+        elif self._is_glancing:
+            self._glance()
+        elif self._is_look_due():
+            if not self._evidence.dumps:  # The first says whether memory is worth reading.
+                self._read_stacks()
+            self._look()
+            self._read_stacks()
         self._evidence = record.note_waiting(self._evidence)
         self._judge()
         if self._wants_native():
@@ -140,7 +148,7 @@ class Observer:
 
     def _is_due(self, name: str, interval: float) -> bool:
         now = self._evidence.now
-        if due := name not in self._last or now - self._last[name] >= interval - 0.05:
+        if due := name not in self._last or now - self._last[name] >= max(interval - 0.05, 1e-6):
             self._last[name] = now
         return due
 
@@ -167,6 +175,12 @@ class Observer:
 
     def _read_context(self) -> None:
         kernel, lock_file = self._shared.kernel, self._evidence.inside.lock_file
+        is_calm = plan.is_calm(self._evidence) and not self._report.visible
+        if not self._is_due("context", 2.0 if is_calm else 1.0):
+            return
+        before, self._libraries = self._libraries, context.size_of_libraries(kernel.pid)
+        if is_calm and before == self._libraries:
+            return
         if found := self._probe("context", lambda: context.read(kernel.pid, kernel.environ_address, lock_file)):
             self._evidence = replace(self._evidence, context=replace(found, builds=self._evidence.context.builds))
 
@@ -183,6 +197,23 @@ class Observer:
         elif reading:
             self._evidence = record.add_gpu(self._evidence, reading)
 
+    def _is_look_due(self) -> bool:
+        interval = plan.look_interval(self._evidence, self._report)
+        return not plan.has_just_printed(self._evidence) and self._is_due("look", interval)
+
+    def _glance(self) -> None:
+        self._evidence = record.add_glance(self._evidence, self._changed_pages())
+        if not plan.has_just_printed(self._evidence):
+            self._read_stacks()
+
+    def _changed_pages(self) -> int | None:
+        evidence = self._evidence
+        is_known = self._is_glancing and evidence.now in map(evidence.signs.get, progress.MEMORY)
+        if is_known or not plan.wants_memory(evidence):
+            self._pages.forget()
+            return None
+        return self._probe("memory", self._pages.count)
+
     def _look(self) -> None:
         pid, at = self._evidence.run.pid, self._evidence.now
         if not (kernel := self._probe("threads", lambda: process.process(pid, self._origin))):
@@ -191,13 +222,13 @@ class Observer:
         children = tuple(child for child in children if child.pid not in self._shared.kernel.copies)
         ports = self._shared.kernel.ports
         connections = self._probe("sockets", lambda: sockets.connections((kernel, *children), ports)) or ()
-        changed = self._probe("memory", self._pages.count)
-        look = Look(at, kernel, children, connections, changed, self._disturbance())
+        look = Look(at, kernel, children, connections, self._changed_pages(), self._disturbance())
         self._evidence = record.add_look(self._evidence, look)
 
-    def _read_stacks(self, oldest: float) -> None:
+    def _read_stacks(self, oldest: float = math.inf) -> None:
         if self._is_due("stacks", min(oldest, plan.dump_interval(self._evidence))):
-            self._evidence, from_sidecar = self._stacks.ask_sidecar(self._evidence)
+            is_calm = plan.is_calm(self._evidence) and not self._report.visible
+            self._evidence, from_sidecar = self._stacks.ask_sidecar(self._evidence, is_calm)
             if self._evidence.unanswered_since is None:  # Its answer stirs up to 200 pages, which is not progress.
                 self._probe("memory", self._pages.forgive)
             self._evidence = self._stacks.python(self._evidence, from_sidecar)
@@ -211,7 +242,12 @@ class Observer:
             self._next_native = self._paused / _PAUSE_BUDGET
         if not self._stacks.has_py_spy or scene.now < self._next_native or not self._stacks.spy.may_pause:
             return False
-        return plan.may_pause(scene, self._report, functools.partial(self._has_fresh_traces, scene))
+        if not plan.may_pause(scene, self._report, functools.partial(self._has_fresh_traces, scene)):
+            return False
+        if self._evidence.looks:
+            return True
+        self._look()  # No thread may be in uninterruptible sleep, and a glance does not tell.
+        return bool(self._evidence.looks) and plan.may_pause(Scene(self._evidence), self._report, lambda: True)
 
     def _has_fresh_traces(self, scene: Scene) -> bool:
         if not scene.context.gpu_libraries or not self._is_due("traces", 2.0):

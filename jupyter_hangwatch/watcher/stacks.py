@@ -8,15 +8,17 @@ import tokenize
 from collections.abc import Iterable
 from dataclasses import replace
 
+from .. import protocol
 from ..core import cells, record, syntax
 from ..core.codec import decode
 from ..core.evidence import Dump, Evidence, Frame, Inside, Source, Stack, Unavailable
 from ..core.frames import is_users_file
 from ..core.scene import Scene
-from ..probes import fault_handler, pyspy
+from ..probes import fault_handler, process, pyspy
 from .target import Target
 
 _ANSWER_SECONDS = 0.25
+_SWITCH_SECONDS = 0.005
 _LARGEST_FILE = 1 << 20
 _MOST_CHILDREN = 6
 _LASTING = (pyspy.ABSENT, pyspy.DENIED)
@@ -36,17 +38,24 @@ class StackReader:
     def has_py_spy(self) -> bool:
         return self._failures < 2
 
-    def ask_sidecar(self, evidence: Evidence) -> tuple[Evidence, tuple[Stack, ...]]:
+    def ask_sidecar(self, evidence: Evidence, is_calm: bool) -> tuple[Evidence, tuple[Stack, ...]]:
+        """Its stacks cost a fiftieth of py-spy's, so they serve for a cell that is calm."""
         scene = Scene(evidence)
         frames = [frame for dump in evidence.dumps[-1:] for stack in dump.stacks for frame in stack.frames]
         names = {name for _, loop in scene.loops(frames) for name in syntax.iterated_names(loop)}
-        answer = self._kernel.ask(names, not self.has_py_spy, _ANSWER_SECONDS) or {}
+        before, asked = process.wakeups(scene.pid), protocol.clock()
+        answer = self._kernel.ask(names, is_calm or not self.has_py_spy, _ANSWER_SECONDS) or {}
+        stacks = tuple(decode(Stack, stack) for stack in answer.get("stacks", ()))
+        if self.has_py_spy:
+            # Bytecode gives up the GIL only after Python's switch interval, and must then sleep.
+            held = protocol.clock() - asked > _SWITCH_SECONDS and process.wakeups(scene.pid) > before
+            stacks = tuple(replace(stack, holds_gil=held and stack.tid == scene.pid) for stack in stacks)
         if "inside" in answer:
             inside = decode(Inside, answer["inside"])
             exits = [replace(exit, at=exit.at and exit.at - self._origin) for exit in inside.exits]
             evidence = replace(evidence, inside=replace(inside, exits=tuple(exit for exit in exits if exit.at >= 0)))
             self._kernel.threads = inside.threads
-        return self.with_silence(evidence), tuple(decode(Stack, stack) for stack in answer.get("stacks", ()))
+        return self.with_silence(evidence), stacks
 
     def with_silence(self, evidence: Evidence) -> Evidence:
         asked = self._kernel.asked_at
@@ -55,7 +64,11 @@ class StackReader:
     def python(self, evidence: Evidence, from_sidecar: tuple[Stack, ...]) -> Evidence:
         """Nothing here pauses the kernel."""
         known = evidence.unavailable.get("stacks")
-        stacks = known if known and known in _LASTING else self.spy.dump(self._kernel.pid, self._tids())
+        stacks: tuple[Stack, ...] | Unavailable
+        if from_sidecar and self.has_py_spy:
+            stacks = from_sidecar
+        else:
+            stacks = known if known and known in _LASTING else self.spy.dump(self._kernel.pid, self._tids())
         if isinstance(stacks, Unavailable):
             # Reading a running process fails now and then.
             self._failures += 2 if stacks in _LASTING else 1
@@ -67,7 +80,7 @@ class StackReader:
         else:
             self._failures = 0
             evidence = record.set_unavailable(evidence, "stacks", None)
-        dump = Dump(evidence.now, stacks)
+        dump = Dump(evidence.now, stacks, from_inside=stacks is from_sidecar and self.has_py_spy)
         return self._with_definitions(record.add_dump(self._with_sources(evidence, dump), dump))
 
     def native(self, evidence: Evidence) -> Evidence:

@@ -1,8 +1,9 @@
 "use strict";(self.rspackChunkjupyter_hangwatch=self.rspackChunkjupyter_hangwatch||[]).push([[266],{646(t,a,e){var n=e(601),r=e.n(n),o=e(314),i=(e.n(o))()(r());i.push([t.id,`.hangwatch-panel {
+  --jp-sidebar-min-width: 380px;
+
   background: var(--jp-layout-color1);
   color: var(--jp-ui-font-color1);
   font-size: var(--jp-ui-font-size1);
-  min-width: 340px;
   overflow-y: auto;
 }
 .hangwatch-panel h2 {
@@ -108,6 +109,9 @@
 }
 .hangwatch-row-head[aria-expanded='true'] + .hangwatch-row-body {
   padding-bottom: 8px;
+}
+.hangwatch-row-body .hw-chart {
+  min-width: 0;
 }
 .hangwatch-row-body .hw-stack {
   margin-left: 0;

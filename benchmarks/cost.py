@@ -1,0 +1,125 @@
+"""What watching costs, beside a bare kernel and two other tools."""
+
+import contextlib
+import functools
+import random
+import statistics
+import time
+from pathlib import Path
+
+from bench import HAS, cpu_seconds, helpers, kernel_with, megabytes, row, seconds_of
+from rig import CUDA_HANG, REGEX_HANG, load
+
+TOOLS = ("bare", "ours", "hanging_threads", "py-spy record", "bare again")
+# Set-up, and about a tenth of a second of work.
+HEALTHY = {
+    "pure Python": ("def work():\n    return sum(n * n % 7 for n in range(1_500_000))", "work()"),
+    "numpy": ("import numpy as np\na = np.random.rand(500, 500)", "np.linalg.svd(a)"),
+    "torch": (
+        "import torch\nnet, x = torch.nn.Sequential(*[torch.nn.Linear(512, 512)] * 8), torch.rand(1024, 512)",
+        "net(x).sum().backward()",
+    ),
+}
+MESSAGES = {
+    "heavy output": ("pass", "for n in range(400):\n    print('x' * 200, flush=True)\n    display(n)"),
+    "native output": ("import os", "for n in range(3000):\n    os.write(1, b'x' * 999 + b'\\n')"),
+    "large widget messages": (
+        "import comm\nchannel, data = comm.create_comm(target_name='bench'), bytes(10_000_000)",
+        "for n in range(15):\n    channel.send({}, buffers=[data])",
+    ),
+}
+
+
+def _healthy():
+    return {name: cell for name, cell in HEALTHY.items() if HAS.get(name, True)}
+
+
+def _compare(name, setup, measure, rounds, turns):
+    """Each round has fresh kernels, which then take turns. The second bare kernel shows the noise."""
+    ratios = {tool: [] for tool in TOOLS[1:]}
+    for _ in range(rounds):
+        with contextlib.ExitStack() as stack:
+            kernels = {tool: stack.enter_context(kernel_with(tool, setup=setup)) for tool in TOOLS}
+            [recorder] = helpers(kernels["py-spy record"])
+            for turn in range(turns):
+                times = {}
+                for tool in random.Random(turn).sample(TOOLS, len(TOOLS)):
+                    (recorder.resume if tool == "py-spy record" else recorder.suspend)()
+                    times[tool] = measure(kernels[tool])
+                for tool in ratios:
+                    ratios[tool].append(times[tool] / times["bare"])
+    row(name, *(f"{statistics.median(each):.2f}" for each in ratios.values()))
+
+
+def loading(rounds=9):
+    """`%load_ext`"""
+    times, heavy = [], set()
+    for _ in range(rounds):
+        with kernel_with("bare") as kernel:
+            seconds_of(kernel, "pass")
+            times.append(seconds_of(kernel, "%load_ext jupyter_hangwatch"))
+            heavy |= {"numpy", "ipywidgets", "pynvml"} & set(
+                kernel.run("import sys; print(*sys.modules)").text().split()
+            )
+    row(f"{1000 * statistics.median(times):.0f} ms", f"imports of numpy, ipywidgets or pynvml: {len(heavy)}")
+
+
+def round_trip(rounds=5):
+    """Time, as a ratio to a bare kernel's: ours, hanging_threads, py-spy record, a second bare kernel"""
+    _compare("empty cell", "pass", lambda kernel: sum(seconds_of(kernel, "pass") for _ in range(25)), rounds, 20)
+
+
+def messages(rounds=2):
+    """The same, for output"""
+    for name, (setup, code) in MESSAGES.items():
+        _compare(name, setup, functools.partial(seconds_of, code=code), rounds, 10)
+
+
+def healthy_cells(rounds=2):
+    """The same, for a cell of two or three seconds"""
+    for name, (setup, step) in _healthy().items():
+        cell = functools.partial(seconds_of, code=f"for _ in range(20):\n    _ = {step}")
+        _compare(name, f"{setup}\n_ = {step}", cell, rounds, 5)
+
+
+def _watch(kernel, seconds):
+    """Our processes' share of a core and their most memory, and the share of time that the kernel was paused."""
+    processes, stat = helpers(kernel), Path(f"/proc/{kernel.pid}/stat")
+    cpu, started, memory, states = cpu_seconds(processes), time.monotonic(), 0.0, []
+    while time.monotonic() < started + seconds:
+        states.append(stat.read_text().rpartition(") ")[2][0])
+        if len(states) % 100 == 0:
+            memory = max(memory, megabytes(processes))
+        time.sleep(0.01)
+    processes = helpers(kernel)
+    share = (cpu_seconds(processes) - cpu) / (time.monotonic() - started)
+    return f"{100 * share:.2f}% of a core", f"{memory:.0f} MB", f"paused {100 * states.count('t') / len(states):.1f}%"
+
+
+def our_processes(seconds=40):
+    """Our processes, and py-spy's runs for them"""
+    with kernel_with("ours") as kernel:
+        row("between cells", *_watch(kernel, seconds / 2))
+    cells = {name: (setup, f"for _ in range(10**6):\n    {step}") for name, (setup, step) in _healthy().items()}
+    cells["one long numpy call"] = ("import numpy as np\na = np.random.rand(7000, 7000)", "np.linalg.svd(a)")
+    for name, (setup, code) in cells.items():
+        with kernel_with("ours") as kernel:
+            kernel.run(setup)
+            kernel.start(code)
+            row(name, *_watch(kernel, seconds))
+
+
+def stalls(seconds=120):
+    """From a stall to its card at the default patience of 10 s, and the two minutes under that card"""
+    hangs = {"regular expression": ("pass", REGEX_HANG), "CUDA's start-up": ("pass", CUDA_HANG)}
+    if HAS["tensorflow"]:
+        hangs["tf.constant"] = ("import tensorflow as tf", "tf.constant([1, 2, 3])")
+    for name, (setup, code) in hangs.items():
+        with kernel_with("ours", stand_ins=True) as kernel:
+            kernel.run(f"{load(10, 30)}\n{setup}")
+            started, cell = time.monotonic(), kernel.start(code)
+            cell.report(lambda report: report["state"] == "stalled")
+            row(name, f"{time.monotonic() - started:.1f} s", *_watch(kernel, seconds))
+
+
+MEASURES = (loading, round_trip, messages, healthy_cells, our_processes, stalls)
