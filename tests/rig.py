@@ -215,10 +215,9 @@ class Kernel:
         wait_until(lambda: not self.manager.is_alive() and not self.sandbox.running("watcher.loop"), "the kernel's end")
 
     def restart(self, now=True):
-        watchers = self.sandbox.running("watcher.loop")
         self.manager.restart_kernel(now=now)
         self.client.wait_for_ready(TIMEOUT)
-        wait_until(lambda: not set(watchers) & set(self.sandbox.running("watcher.loop")))
+        wait_until(lambda: not list(self.sandbox.folder.glob(f"runtime/hangwatch/*-{self.pid}-*.json")), "its watcher")
         self.pid = self.manager.provisioner.pid
 
     def log(self):

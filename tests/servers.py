@@ -10,6 +10,7 @@ import urllib.error
 import urllib.request
 import uuid
 
+from jupyter_client import BlockingKernelClient
 from rig import ROOT, TIMEOUT, wait_until
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -93,3 +94,16 @@ def start_gateway(sandbox):
         subprocess.Popen(command, cwd=sandbox.folder, env=env, stdout=file, stderr=file)
     wait_until(lambda: "is available at" in log.read_text(), "the gateway")
     return f"http://127.0.0.1:{port}"
+
+
+@contextlib.contextmanager
+def kernel_of(server, name="python3"):
+    id = server.request("api/kernels", "POST", {"name": name})[1]["id"]
+    client = BlockingKernelClient(connection_file=str(server.sandbox.folder / f"runtime/kernel-{id}.json"))
+    client.load_connection_file()
+    client.start_channels(hb=False)
+    try:
+        client.wait_for_ready(TIMEOUT)
+        yield id, client
+    finally:
+        client.stop_channels()

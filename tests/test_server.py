@@ -1,13 +1,12 @@
 """The server's routes."""
 
-import contextlib
 import json
 import sys
 import sysconfig
 import venv
 
-from jupyter_client import BlockingKernelClient
-from rig import REGEX_HANG, ROOT, TIMEOUT, load, wait_until
+from rig import REGEX_HANG, ROOT, load, wait_until
+from servers import kernel_of
 
 from jupyter_hangwatch.server.handlers import ROUTES
 
@@ -25,19 +24,6 @@ class ByFile(Authorizer):
         return not pathlib.Path(f"deny-{action}-{resource}").exists()
 c.ServerApp.authorizer_class = ByFile
 """
-
-
-@contextlib.contextmanager
-def kernel_of(server, name="python3"):
-    id = server.request("api/kernels", "POST", {"name": name})[1]["id"]
-    client = BlockingKernelClient(connection_file=str(server.sandbox.folder / f"runtime/kernel-{id}.json"))
-    client.load_connection_file()
-    client.start_channels(hb=False)
-    try:
-        client.wait_for_ready(TIMEOUT)
-        yield id, client
-    finally:
-        client.stop_channels()
 
 
 def stalled(server):

@@ -20,7 +20,7 @@ QUICK = [
     "len('{long}')",
 ]
 # Each says when it is safe to interrupt.
-STUCK = ["import time\nprint('stuck', flush=True); time.sleep(100)", "print('stuck', flush=True)\n" + REGEX_HANG]
+STUCK = [f"import os, time; os.mkdir('stuck')\n{hang}" for hang in ("time.sleep(100)", REGEX_HANG)]
 
 
 def script():
@@ -54,7 +54,8 @@ def transcript(kernel, first_cell):
             continue
         cell = kernel.start(code)
         if action != "run":
-            cell.until(cell.text)
+            wait_until((kernel.sandbox.folder / "stuck").exists)
+            (kernel.sandbox.folder / "stuck").rmdir()
             if action == "interrupt a card" and "load_ext" in first_cell and REGEX_HANG in code:
                 cell.click("Interrupt")
             else:

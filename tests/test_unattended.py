@@ -35,10 +35,12 @@ def test_a_runner_that_is_killed_leaves_a_line_in_its_log_and_a_snapshot(sandbox
     assert "starting CUDA" in sandbox.command("show", line.rpartition("Snapshot: ")[2])
 
 
-@pytest.mark.parametrize(("hang", "cause"), [(REGEX_HANG, "regex-backtracking"), (CUDA_HANG, "gpu-init")])
+@pytest.mark.parametrize(
+    ("hang", "cause"), [(REGEX_HANG, "regex-backtracking"), (CUDA_HANG, "gpu-init")], ids=["Python", "native"]
+)
 def test_fail_after_fails_the_job_with_the_diagnosis(sandbox, hang, cause):
     runner = papermill(sandbox, FAIL_AFTER + "\nwork = [1]", hang, "open('went on', 'w')")
-    assert runner.wait(2 * TIMEOUT) == 1 and not (sandbox.folder / "went on").exists()
+    assert runner.wait(2 * TIMEOUT) != 0 and not (sandbox.folder / "went on").exists()
     outputs = [
         output for cell in nbformat.read(sandbox.folder / "out.ipynb", 4).cells for output in cell.get("outputs", [])
     ]

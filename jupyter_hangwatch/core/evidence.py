@@ -6,6 +6,7 @@ Snapshots store these classes field by field, so a field is never renamed, and a
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,11 @@ class Dump:
     from_inside: bool = False  # Python's own account, whose lines may differ from py-spy's.
 
     def of(self, tid: int) -> Stack | None:
-        return next((stack for stack in self.stacks if stack.tid == tid), None)
+        return self._by_tid.get(tid)
+
+    @cached_property
+    def _by_tid(self) -> dict[int, Stack]:
+        return {stack.tid: stack for stack in reversed(self.stacks)}
 
 
 @dataclass(frozen=True)

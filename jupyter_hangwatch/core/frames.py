@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +16,7 @@ _SYSTEM = re.compile(r"lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)[.-]|ld-|linux-vds
 _INTERPRETER = re.compile(r"(?:lib)?python")
 
 
+@functools.lru_cache(maxsize=1024)
 def is_users_file(path: str) -> bool:
     return bool(path) and not path.startswith("<") and not (_INSTALLED.search(path) or _OURS.search(path))
 
@@ -60,13 +62,20 @@ def python_only(frames: Iterable[Frame]) -> tuple[Frame, ...]:
 
 def within_cell(frames: Sequence[Frame]) -> tuple[Frame, ...]:
     """The frames inside IPython's call of the cell, or all of them if there is no such call."""
-    runners = [i for i, frame in enumerate(frames) if frame.function == "run_code" and is_jupyter(frame)]
-    return tuple(frames[: runners[-1]] if runners else frames)
+    for i in reversed(range(len(frames))):
+        if frames[i].function == "run_code" and is_jupyter(frames[i]):
+            return tuple(frames[:i])
+    return tuple(frames)
+
+
+@functools.lru_cache(maxsize=8192)
+def _has(pattern: str, path: str) -> bool:
+    return bool(re.search(pattern, path))
 
 
 def find(frames: Iterable[Frame], file: str, name: str = ".*") -> Frame | None:
     """The innermost frame whose file (or library) contains the first pattern, and whose whole name is the second."""
     for frame in frames:
-        if re.search(file, frame.library or frame.file) and re.fullmatch(name, frame.function):
+        if _has(file, frame.library or frame.file) and re.fullmatch(name, frame.function):
             return frame
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import keyword
 import re
 from collections.abc import Iterable
@@ -69,25 +70,31 @@ def _random(match: re.Match[str]) -> str:
     return _masked(match) if 3 <= digits < len(match["value"]) - 2 else match[0]
 
 
+@functools.lru_cache(maxsize=256)  # A cell stands thrice in a snapshot, and again in the next one.
+def _without_secrets(text: str) -> str:
+    text = _PRIVATE_KEY.sub(_masked, text)
+    for pattern in _QUOTED:
+        text = pattern.sub(_string, text)
+    for pattern in (*_UNQUOTED, _KNOWN):
+        text = pattern.sub(_masked, text)
+    return _LONG_WORD.sub(_random, _ASSIGNED.sub(_argument, text))
+
+
 class Masker:
     def __init__(self, home: str = "", secrets: Iterable[str] = ()) -> None:
         """`secrets` are masked wherever they stand."""
         self._secrets = sorted((each for each in secrets if len(each) >= 8 and "\n" not in each), key=len, reverse=True)
+        self.path = functools.cache(self._path)
         home = home.rstrip("/")
         self._home = re.compile(rf"(?<![\w.~-]){re.escape(home)}(?![\w-]|\.\w)") if home else None
 
-    def path(self, text: str) -> str:
+    def _path(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return self._home.sub("~", text) if self._home else text
 
     def source(self, text: str) -> str:
-        text = _PRIVATE_KEY.sub(_masked, self.path(text))
-        for pattern in _QUOTED:
-            text = pattern.sub(_string, text)
-        for pattern in (*_UNQUOTED, _KNOWN):
-            text = pattern.sub(_masked, text)
-        return _LONG_WORD.sub(_random, _ASSIGNED.sub(_argument, text))
+        return _without_secrets(self.path(text))
 
     def text(self, text: str) -> str:
         """Output, a command line, or anything else that is not Python."""

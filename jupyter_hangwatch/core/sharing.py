@@ -52,6 +52,8 @@ def every_frame(evidence: Evidence) -> Iterator[Frame]:
 
 def _with_least_source(evidence: Evidence) -> Evidence:
     """Other cells and files may hold data. They keep the statements on a stack, or failing that what those name."""
+    if all(source.running for source in evidence.sources.values()):
+        return evidence
     lines: dict[str, set[int]] = {}
     for frame in set(every_frame(evidence)):
         lines.setdefault(frame.file, set()).add(frame.line)

@@ -36,9 +36,10 @@ class Tap:
     def bypass(self) -> None:
         """A cell has closed our descriptors, so the stream goes straight to ipykernel again."""
         if os.fstat(self.stream).st_ino == self.inode:
-            direct = os.open(self.original, os.O_WRONLY)
-            os.dup2(direct, self.stream)
-            os.close(direct)
+            with open(f"/proc/self/fd/{self.stream}", "rb", 0) as unread, open(self.original, "wb") as direct:
+                os.dup2(direct.fileno(), self.stream)
+                os.set_blocking(unread.fileno(), False)
+                direct.write(unread.read() or b"")
 
 
 class NativeOutput:

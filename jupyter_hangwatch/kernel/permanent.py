@@ -24,10 +24,13 @@ _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.
 @functools.cache
 def folder() -> str:
     """Private to the user, and on a local disk, which a home directory often is not."""
-    parent = tempfile.gettempdir()
-    path = tempfile.mkdtemp(prefix="hangwatch-", dir=parent if len(os.fsencode(parent)) <= _LONGEST_FOLDER else "/tmp")
-    atexit.register(_remove, path, os.getpid())
-    return path
+    for parent in (os.environ.get("TMPDIR"), "/tmp", "/dev/shm"):
+        if parent and len(os.fsencode(parent)) <= _LONGEST_FOLDER:
+            with contextlib.suppress(OSError):  # Full, or read-only.
+                path = os.path.abspath(tempfile.mkdtemp(prefix="hangwatch-", dir=parent))
+                atexit.register(_remove, path, os.getpid())
+                return path
+    raise OSError("no temporary folder can be written to")
 
 
 def _remove(path: str, owner: int) -> None:
@@ -36,9 +39,13 @@ def _remove(path: str, owner: int) -> None:
 
 
 @functools.cache
-def black_box() -> tuple[blackbox.BlackBox, Descriptor]:
+def black_box() -> tuple[blackbox.BlackBox, Descriptor | None]:
+    """Under a small `ulimit -f` it cannot be shared, and a death is then explained with less."""
     descriptor = _memory_file("hangwatch black box")
-    os.ftruncate(descriptor.number, blackbox.SIZE)
+    try:
+        os.ftruncate(descriptor.number, blackbox.SIZE)
+    except OSError:
+        return blackbox.BlackBox(-1), None
     return blackbox.BlackBox(descriptor.number), descriptor
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -26,6 +27,7 @@ DENIED = Unavailable(
 )
 _PYTHON_SECONDS, _NATIVE_SECONDS = 3.0, 10.0
 _HANDS_OFF_SECONDS = 3.0
+_frame = functools.lru_cache(maxsize=4096)(Frame)  # One dump repeats the last, and one thread another.
 
 
 def find_program() -> str | None:
@@ -90,9 +92,9 @@ def _stack(thread: dict[str, Any], tids: Mapping[int, int], pid: int) -> Stack:
     # Before Python 3.11, py-spy learns the system's id only by pausing.
     tid = tids.get(thread["thread_id"]) or thread.get("os_thread_id") or (pid if name == "MainThread" else 0)
     frames = tuple(
-        Frame(str(frame["name"]), library=str(frame["module"]))
+        _frame(str(frame["name"]), library=str(frame["module"]))
         if frame.get("module")
-        else Frame(str(frame["name"]), str(frame["filename"]), int(frame["line"]))
+        else _frame(str(frame["name"]), str(frame["filename"]), int(frame["line"]))
         for frame in thread["frames"]
     )
     return Stack(int(tid), str(name), frames, bool(thread["owns_gil"]))

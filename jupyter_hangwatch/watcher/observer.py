@@ -28,6 +28,7 @@ from .target import Target
 
 T = TypeVar("T")
 _PAUSE_BUDGET = 0.02  # The share of time that native dumps may take.
+_LONGEST_REST = 2.0
 _SLOW_DUMP = 8.0  # Seconds. One that fails after so long is not tried again at once.
 _LOOKS_BUSY = f"{JIT_LIBRARIES}|libnccl"  # Libraries whose stalls look like progress.
 _SUBJECTS = {
@@ -97,7 +98,7 @@ class Observer:
     def _follow(self) -> None:
         late, has_failed = 0.0, False
         while not self._stopped.is_set():
-            started = clock()
+            started, paused = clock(), self._paused
             try:
                 self._step(late)
             except Exception:
@@ -105,7 +106,10 @@ class Observer:
                     traceback.print_exc()
                 has_failed = True
             tick = plan.tick(self._evidence, self._is_glancing)
-            due = max(started + tick, clock() + tick / 2)
+            # A huge process is looked at less often, once there is no report left to be late with.
+            work = clock() - started - (self._paused - paused)
+            rest = min(2 * work, _LONGEST_REST) if self._report.visible else 0.0
+            due = max(started + tick, clock() + tick / 2, clock() + rest)
             self._stopped.wait(due - clock())
             late = clock() - due
 

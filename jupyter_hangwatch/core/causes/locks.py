@@ -102,7 +102,7 @@ def _wanted_and_held(scene: Scene, thread: Thread) -> tuple[str | None, set[str]
     frames = scene.frames_of(thread.tid)
     if not frames or not scene.waits_for_ever(thread):
         return None, set()
-    held = {lock for frame in scene.users(frames) for lock in syntax.locks_held(scene.code_of(frame), frame.line)}
+    held = {lock for frame in scene.users(set(frames)) for lock in syntax.locks_held(scene.code_of(frame), frame.line)}
     # A `with` that called on deeper has not been entered yet, or is being left.
     return syntax.lock_wanted(scene.code_of(frames[0]), frames[0].line), held
 
@@ -110,9 +110,11 @@ def _wanted_and_held(scene: Scene, thread: Thread) -> tuple[str | None, set[str]
 def relock(scene: Scene) -> Cause | None:
     for thread in (scene.thread, *scene.others):
         wanted, held = _wanted_and_held(scene, thread)
+        if wanted not in held:
+            continue
         # Acquiring twice is also a way to wait for a signal from another thread.
         alone = all(scene.waits_for_ever(other) for other in scene.task_runners if other is not thread)
-        if wanted in held and alone and _cell_depends_on(scene, [thread.tid]):
+        if alone and _cell_depends_on(scene, [thread.tid]):
             seen = [_waiting_at(scene, thread.tid), f"It already holds {code(wanted)}."]
             fix = "Use `threading.RLock()`, which the thread that holds it may take again."
             return _deadlock(scene, "A thread waits for a lock that it holds itself", seen, fix, False, [thread.tid])
