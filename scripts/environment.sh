@@ -5,9 +5,11 @@ prepare() {
     [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
     export PATH="$PWD/.venv/bin:$PATH"
     local stamp=".venv/installed-$1"
-    if ! cmp -s pyproject.toml "$stamp"; then
+    # Even an editable install copies the JupyterLab bundle.
+    local inputs=(pyproject.toml labextension/prebuilt/sources.sha256)
+    if ! cat "${inputs[@]}" | cmp -s - "$stamp"; then
         python -m pip install --quiet --editable ".[$1]"
-        cp pyproject.toml "$stamp"
+        cat "${inputs[@]}" > "$stamp"
     fi
 }
 

@@ -22,6 +22,8 @@ from pathlib import Path
 
 from jupyter_client import KernelManager
 
+from jupyter_hangwatch.store.kernels import UnreachableError, ask_watcher
+
 PATIENCE = 4
 Reports = list[dict]
 
@@ -111,9 +113,11 @@ SETUP_SECONDS = 40
 def execute(client, code: str, seconds: float, on_tick: Callable[[], None] = lambda: None) -> tuple[str, Reports]:
     """How the cell ended, and its reports."""
     request, deadline = client.execute(code), time.monotonic() + seconds
-    outcome, reports = "finished", []
+    outcome, reports, next_tick = "finished", [], 0.0
     while time.monotonic() < deadline:
-        on_tick()
+        if time.monotonic() > next_tick:
+            on_tick()
+            next_tick = time.monotonic() + 2
         with contextlib.suppress(queue.Empty):
             message = client.get_iopub_msg(timeout=0.5)
             content = message["content"] if message["parent_header"].get("msg_id") == request else {}
@@ -135,8 +139,9 @@ def run(check: Check, folder: Path) -> bool:
 
         def keep_snapshot() -> None:
             for path in Path(runtime).glob("hangwatch/*.json"):
-                if snapshot := json.loads(path.read_text()).get("snapshot"):
-                    (folder / f"{check.name}.json").write_text(json.dumps(snapshot))
+                with contextlib.suppress(UnreachableError):
+                    if snapshot := ask_watcher(json.loads(path.read_text())["control"], "snapshot")["snapshot"]:
+                        (folder / f"{check.name}.json").write_text(json.dumps(snapshot))
 
         try:
             client.wait_for_ready(30)

@@ -48,6 +48,13 @@ def test_a_stopped_watcher_blocks_no_cell_and_is_set_going_again(kernel):
     assert kernel.start(REGEX_HANG).report()["line"] == 2
 
 
+def test_a_hang_right_after_the_load_and_a_burst_of_cells_gets_its_card(start_kernel):
+    kernel = start_kernel()
+    for code in [load(), *[f"len('{'x' * 200_000}')"] * 20]:
+        kernel.start(code)
+    assert kernel.start(REGEX_HANG).report()["line"] == 2
+
+
 def test_modules_in_the_notebooks_folder_do_not_shadow_the_watchers(start_kernel, sandbox):
     kernel = start_kernel()
     for name in ("json", "zmq", "ipywidgets"):

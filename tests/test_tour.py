@@ -20,4 +20,6 @@ def test_every_cell_of_the_tour_does_what_it_says(sandbox, start_kernel):
         if cause == "gpu-init":
             cell.report(lambda report: "GPU idle" in report["text"])
         cell.click("Interrupt")
-        assert cell.finish().error == "KeyboardInterrupt"
+        if step := source.metadata.get("then"):
+            cell.click(step)
+        assert cell.finish().error == ("ForcedInterrupt" if step else "KeyboardInterrupt")

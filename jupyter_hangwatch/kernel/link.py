@@ -15,7 +15,7 @@ from typing import Any
 from .. import protocol, yama
 from .descriptors import Descriptor
 
-_DRAIN_SECONDS = 0.05
+_DRAIN_SECONDS = 2.0  # Time for a watcher to start. What is left unsent is lost to it if the cell takes the GIL.
 _TICK_SECONDS = 2.0
 
 
@@ -38,6 +38,7 @@ class Link:
             finally:
                 os.close(self.inherited["sentinel"])
         self._socket.setblocking(False)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)  # Or as much as the system allows.
         yama.allow_tracer(self.pid)
 
     @property
@@ -45,7 +46,7 @@ class Link:
         return len(self._unsent)
 
     def send(self, data: bytes) -> None:
-        """Waits only briefly, and only if the socket is full. What does not fit goes with the next message."""
+        """Waits only if the socket is full, and only once for a watcher that is stuck. The rest goes later."""
         with self._lock:
             backlog = len(self._unsent)
             self._flush(0)

@@ -74,6 +74,8 @@ def save_in_copy(shell: Any, folder: str) -> None:
 def _detach() -> None:
     """Leave the kernel's group, output, sockets and files, whose positions a copy would share."""
     os.setsid()
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")  # Pickling dirties shared pages. If memory runs out, this copy is the one to go.
     sys.settrace(None)
     faulthandler.disable()
     null = os.open(os.devnull, os.O_RDWR)

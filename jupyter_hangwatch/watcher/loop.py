@@ -89,11 +89,10 @@ class Watcher:
     def call_soon(self, work: Callable[[], None]) -> None:
         """From any thread."""
         self._calls.put(work)
-        if self._waker >= 0:
-            os.write(self._waker, b".")
+        os.write(self._waker, b".")
 
     def close(self) -> None:
-        ended_at, self._waker = protocol.clock(), -1
+        ended_at = protocol.clock()
         self._control.close()
         if self.run:
             self.run.stop_observing()

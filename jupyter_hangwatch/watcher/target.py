@@ -60,7 +60,7 @@ class Target(abc.ABC):
     def snapshot(self, evidence: Evidence) -> protocol.Message:
         """Ready to be shared."""
         environment = context.environment(self.pid, self.environ_address) or os.environ
-        values = [v for name, v in environment.items() if SECRET_NAME.search(name) and not v.startswith("/")]
+        values = [v for name, v in environment.items() if SECRET_NAME.search(name) and not os.path.exists(v)]
         masker = Masker(environment.get("HOME") or os.path.expanduser("~"), [*self._keys, *values])
         evidence = shareable(replace(evidence, about=about.read(evidence, set(every_frame(evidence)))), masker)
         origin = {"kernel": masker.path(self.origin.kernel), "notebook": self.origin.notebook}
