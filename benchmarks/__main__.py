@@ -12,7 +12,7 @@ PARTS = ("cost", "scale", "ladder")
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART[.MEASURE]", help=f"of {', '.join(PARTS)}; all by default")
-parser.add_argument("--rounds", type=int, help="how often each thing is measured")
+parser.add_argument("--rounds", type=int, help="how often, or for how many seconds, each thing is measured")
 arguments = parser.parse_args()
 print(f"Python {platform.python_version()}, ipykernel {version('ipykernel')}, {platform.machine()}")
 for name in arguments.parts or PARTS:

@@ -64,7 +64,7 @@ def loading(rounds=9):
     row(f"{1000 * statistics.median(times):.0f} ms", f"imports of numpy, ipywidgets or pynvml: {len(heavy)}")
 
 
-def round_trip(rounds=5):
+def round_trip(rounds=3):
     """Time, as a ratio to a bare kernel's: ours, hanging_threads, py-spy record, a second bare kernel"""
     _compare("empty cell", "pass", lambda kernel: sum(seconds_of(kernel, "pass") for _ in range(25)), rounds, 20)
 
@@ -75,11 +75,11 @@ def messages(rounds=2):
         _compare(name, setup, functools.partial(seconds_of, code=code), rounds, 10)
 
 
-def healthy_cells(rounds=2):
-    """The same, for a cell of two or three seconds"""
+def healthy_cells(rounds=1):
+    """The same, for a cell of a second or two"""
     for name, (setup, step) in _healthy().items():
-        cell = functools.partial(seconds_of, code=f"for _ in range(20):\n    _ = {step}")
-        _compare(name, f"{setup}\n_ = {step}", cell, rounds, 5)
+        cell = functools.partial(seconds_of, code=f"for _ in range(12):\n    _ = {step}")
+        _compare(name, f"{setup}\n_ = {step}", cell, rounds, 7)
 
 
 def _watch(kernel, seconds):
@@ -96,7 +96,7 @@ def _watch(kernel, seconds):
     return f"{100 * share:.2f}% of a core", f"{memory:.0f} MB", f"paused {100 * states.count('t') / len(states):.1f}%"
 
 
-def our_processes(seconds=40):
+def our_processes(seconds=25):
     """Our processes, and py-spy's runs for them"""
     with kernel_with("ours") as kernel:
         row("between cells", *_watch(kernel, seconds / 2))
@@ -106,11 +106,12 @@ def our_processes(seconds=40):
         with kernel_with("ours") as kernel:
             kernel.run(setup)
             kernel.start(code)
-            row(name, *_watch(kernel, seconds))
+            opening = _watch(kernel, 6)
+            row(name, *_watch(kernel, seconds), f"{opening[0]} in the first 6 s")
 
 
-def stalls(seconds=120):
-    """From a stall to its card at the default patience of 10 s, and the two minutes under that card"""
+def stalls(seconds=45):
+    """From a stall to its card at the default patience of 10 s, and the time under that card"""
     hangs = {"regular expression": ("pass", REGEX_HANG), "CUDA's start-up": ("pass", CUDA_HANG)}
     if HAS["tensorflow"]:
         hangs["tf.constant"] = ("import tensorflow as tf", "tf.constant([1, 2, 3])")

@@ -215,7 +215,10 @@ class Kernel:
         wait_until(lambda: not self.manager.is_alive() and not self.sandbox.running("watcher.loop"), "the kernel's end")
 
     def restart(self, now=True):
+        self.client.stop_channels()  # It would take the old kernel's last messages for a live subscription.
         self.manager.restart_kernel(now=now)
+        self.client = self.manager.client()
+        self.client.start_channels()
         self.client.wait_for_ready(TIMEOUT)
         wait_until(lambda: not list(self.sandbox.folder.glob(f"runtime/hangwatch/*-{self.pid}-*.json")), "its watcher")
         self.pid = self.manager.provisioner.pid

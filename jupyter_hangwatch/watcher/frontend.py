@@ -90,6 +90,7 @@ class Frontend:
             while self._last_echoed != self._last_sent and (left := deadline - protocol.clock()) > 0:
                 self._copies.poll(int(1000 * left) + 1)
                 self._drain()
+            self._last_sent = self._last_echoed = ""  # A copy that was dropped must not hold up every later cell.
 
     def take_clicks(self, wanted: bool) -> None:
         if wanted != self._takes_clicks:
