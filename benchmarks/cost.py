@@ -75,11 +75,11 @@ def messages(rounds=2):
         _compare(name, setup, functools.partial(seconds_of, code=code), rounds, 10)
 
 
-def healthy_cells(rounds=1):
+def healthy_cells(rounds=3):
     """The same, for a cell of a second or two"""
     for name, (setup, step) in _healthy().items():
         cell = functools.partial(seconds_of, code=f"for _ in range(12):\n    _ = {step}")
-        _compare(name, f"{setup}\n_ = {step}", cell, rounds, 7)
+        _compare(name, f"{setup}\n_ = {step}", cell, rounds, 3)
 
 
 def _watch(kernel, seconds):

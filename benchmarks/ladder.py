@@ -88,7 +88,7 @@ def rescues(runs=20):
                 kernel.run(f"{load()}\n%hangwatch restore\n{CHECK}")
                 return took
 
-        _tally(f"Save variables and restart: {name}", attempt, runs)
+        _tally(f"Save variables and restart: {name}", attempt, max(1, runs // 5) if name in HAS else runs)
 
 
 def one_gigabyte(rounds=7):

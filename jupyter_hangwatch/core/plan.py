@@ -48,6 +48,10 @@ def may_glance(evidence: Evidence, report: Report) -> bool:
     return not report.visible and (is_vouched_for(evidence) or is_computing(evidence))
 
 
+def has_just_begun(evidence: Evidence) -> bool:
+    return evidence.now < evidence.run.soonest_report / 7
+
+
 def has_just_printed(evidence: Evidence) -> bool:
     """Or has just begun. Then nothing more need be read."""
     return evidence.now - evidence.signs.get(progress.OUTPUT, 0.0) < evidence.run.soonest_report / 7

@@ -17,6 +17,7 @@ from ..protocol import Unpacker, clock, python_command
 
 # Without persistence mode, a healthy driver takes seconds to start.
 START_DEADLINE, DEADLINE = 10.0, 5.0
+_ABSENT_SECONDS = 300.0  # With no driver, a child is not started again for each cell.
 _LIBRARY_NOT_FOUND, _DRIVER_NOT_LOADED = 12, 9
 
 
@@ -25,6 +26,7 @@ class GpuProbe:
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
         self._stopping = False
+        self._absent_until = 0.0
         self._unpacker = Unpacker()
         self._asked: float | None = None
         self._deadline = START_DEADLINE
@@ -36,6 +38,8 @@ class GpuProbe:
     def poll(self, at: float, pids: Collection[int], wait: float = 0.05) -> GpuReading | Unavailable | None:
         """None while the answer is on its way. `pids` are the kernel's and its children's."""
         with self._lock:
+            if clock() < self._absent_until:
+                return NO_DRIVER
             if self._child and self._stopping and self._child.poll() is None:
                 return self._overdue(at)  # A second child would only get stuck beside it.
             try:
@@ -74,6 +78,7 @@ class GpuProbe:
                 self._asked, self._deadline = None, DEADLINE
                 reading = replace(decode(GpuReading, message["reading"]), at=at)
                 if reading.error in (_LIBRARY_NOT_FOUND, _DRIVER_NOT_LOADED):
+                    self._absent_until = clock() + _ABSENT_SECONDS
                     return NO_DRIVER
                 return reading
         return self._overdue(at)

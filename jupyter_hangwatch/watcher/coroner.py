@@ -8,7 +8,7 @@ import signal
 from dataclasses import replace
 
 from .. import protocol
-from ..core.evidence import Death, Evidence, Frame
+from ..core.evidence import Context, Death, Evidence, Frame
 from ..probes import cgroups, context, endings, fault_handler, procfs
 from .kernel import Kernel
 from .stacks import with_sources
@@ -68,7 +68,7 @@ class Coroner:
             oom_in_group=bool(after and after.in_group),
             memory_limit=cgroups.memory_limit(os.getpid()),
         )
-        if not evidence.samples:  # It died before any reading was taken, and we have inherited its set-up.
+        if evidence.context == Context():  # It died before that was read, and we have inherited its set-up.
             evidence = replace(evidence, context=replace(context.read(os.getpid()), packages=()))
         known = (*frames, *filter(None, [death.statement]))
         return with_sources(replace(evidence, death=death), kernel, run, [known])

@@ -180,7 +180,7 @@ class Observer:
     def _read_context(self) -> None:
         kernel, lock_file = self._shared.kernel, self._evidence.inside.lock_file
         is_calm = plan.is_calm(self._evidence) and not self._report.visible
-        if not self._is_due("context", 2.0 if is_calm else 1.0):
+        if plan.has_just_begun(self._evidence) or not self._is_due("context", 2.0 if is_calm else 1.0):
             return
         before, self._libraries = self._libraries, context.size_of_libraries(kernel.pid)
         if is_calm and before == self._libraries:
