@@ -5,6 +5,11 @@ import pytest
 from rig import CUDA_HANG, REGEX_HANG, SWALLOWING_HANG, load, wait_until
 
 
+def draw_a_traceback(kernel):
+    """The first takes IPython long enough, on a busy machine, to pass for a cell that went on."""
+    kernel.start("1 / 0").finish()
+
+
 def says(words):
     return lambda report: words in report["text"]
 
@@ -141,6 +146,7 @@ await asyncio.gather(spin())
 @pytest.mark.parametrize("name", SWALLOWERS)
 def test_force_stop_unwinds_and_keeps_variables(kernel, sandbox, name):
     kernel.run(SET_UP)
+    draw_a_traceback(kernel)
     kernel.wait_for_watcher()
     cell = kernel.start("kept = 41" + SWALLOWERS[name])
     wait_until((sandbox.folder / "ready").exists)
@@ -201,6 +207,7 @@ def test_a_holder_that_is_not_the_kernels_child_gets_no_button(kernel, sandbox):
 def test_a_thread_that_spins_on_after_the_interrupt_is_pointed_out(start_kernel):
     kernel = start_kernel()
     kernel.run(load() + "\nimport ctypes, threading")
+    draw_a_traceback(kernel)
     cell = kernel.start(
         "worker = threading.Thread(target=ctypes.CDLL('libcuda.so.1').cuInit, args=[0], name='solver', daemon=True)\n"
         "worker.start(); worker.join()"

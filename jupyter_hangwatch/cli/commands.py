@@ -20,6 +20,7 @@ from . import terminal
 _STATUS_FIELDS = ("pid", "notebook", "state", "execution_count", "line", "causes", "headline")
 _ORDER = ("stalled", "quiet", "died")
 _DEATH_SECONDS = 86400
+_UNWIND_SECONDS = 10.0
 _LOAD = "Run `%load_ext jupyter_hangwatch` in a notebook, or `hangwatch enable` for every new kernel."
 
 
@@ -141,8 +142,11 @@ def interrupt(pid: int, force: bool) -> None:
         return
     control = _watcher_of(pid, "a force stop")
     now = _ask(control, "interrupt", force=force)
-    run, deadline = now["run"], time.monotonic() + EFFECT_SECONDS + 1
-    while run is not None and now["run"] == run and time.monotonic() < deadline:
+    run, started = now["run"], time.monotonic()
+    while run is not None and now["run"] == run:
+        # A cell that is not seen to be stuck may be cleaning up, or having its traceback drawn.
+        if time.monotonic() - started > (EFFECT_SECONDS + 1 if now["offer"] else _UNWIND_SECONDS):
+            break
         time.sleep(0.05)
         now = _ask(control, "status")
     if run is None:
