@@ -4,7 +4,7 @@ import os
 import statistics
 import time
 
-from bench import HAS, kernel_with, row
+from bench import kernel_with, row
 from rig import CUDA_HANG, REGEX_HANG, SWALLOWING_HANG, load
 
 from jupyter_hangwatch.store.kernels import ask_watcher
@@ -30,10 +30,8 @@ STEPS = {
     ),
 }
 NATIVE = {
-    "GIL held, in the driver": ("pass", CUDA_HANG),
-    "GIL free, in the driver": ("pass", CUDA_HANG.replace("PyDLL", "CDLL")),
-    "torch": ("import torch\nt = torch.tensor([1, 2, 3])", "t.cuda()"),
-    "tensorflow": ("import tensorflow as tf", "c = tf.constant([1, 2, 3])"),
+    "GIL held, in the driver": CUDA_HANG,
+    "GIL free, in the driver": CUDA_HANG.replace("PyDLL", "CDLL"),
 }
 
 
@@ -71,12 +69,10 @@ def steps(runs=20):
 
 def rescues(runs=20):
     """Clicks after which a 160 MB array and a cell's function were back in a new kernel, and the time of the save"""
-    for name, (setup, code) in NATIVE.items():
-        if not HAS.get(name, True):
-            continue
+    for name, code in NATIVE.items():
 
-        def attempt(setup=setup, code=code):
-            with kernel_with("ours", stand_ins=True, setup=f"{WORK}\ndel lock\n{setup}") as kernel:
+        def attempt(code=code):
+            with kernel_with("ours", stand_ins=True, setup=f"{WORK}\ndel lock") as kernel:
                 kernel.run(load(1))
                 cell = kernel.start(code)
                 _click(cell, "Save variables")
@@ -88,7 +84,7 @@ def rescues(runs=20):
                 kernel.run(f"{load()}\n%hangwatch restore\n{CHECK}")
                 return took
 
-        _tally(f"Save variables and restart: {name}", attempt, max(1, runs // 5) if name in HAS else runs)
+        _tally(f"Save variables and restart: {name}", attempt, runs)
 
 
 def one_gigabyte(rounds=7):

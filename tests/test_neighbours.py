@@ -54,6 +54,7 @@ def test_a_subshell_runs_beside_a_card(kernel):
     assert cell.finish().error == "KeyboardInterrupt"
 
 
+@pytest.mark.skipif(version_info[:2] == (7, 0), reason="its Qt loop does not turn in a bare kernel either")
 @pytest.mark.parametrize("order", ["before", "after"])
 def test_a_gui_loop_keeps_turning(start_kernel, sandbox, order):
     pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError)
