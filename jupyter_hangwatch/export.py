@@ -11,7 +11,7 @@ from .core import snapshot as snapshots
 from .store.files import write_private
 from .views import markdown, page, text
 
-ADVICE = "Secrets are masked by pattern, so read it before you share it."
+ADVICE = text.BEFORE_SHARING
 MEDIA_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
 
 

@@ -17,9 +17,9 @@ def tick(evidence: Evidence, glancing: bool = False) -> float:
     return max(quick, min(1.25, shortest / 8)) if glancing else quick
 
 
-def is_calm(evidence: Evidence) -> bool:
+def is_calm(evidence: Evidence, report: Report) -> bool:
     """It has shown progress so lately that no report is near, and the cheapest means will do."""
-    return progress.silent_for(evidence) < evidence.run.soonest_report / 3
+    return not report.visible and progress.silent_for(evidence) < evidence.run.soonest_report / 3
 
 
 def is_vouched_for(evidence: Evidence) -> bool:

@@ -65,7 +65,7 @@ def downloads(files: Iterable[tuple[str, str, str]]) -> str:
     """Links that hold their files, so that they work for a remote kernel and leave nothing in the notebook's folder."""
     held = [(escape(name), kind, b64encode(content.encode()).decode()) for name, kind, content in files]
     links = [f'<a download="{name}" href="data:{kind};base64,{data}">{name}</a>' for name, kind, data in held]
-    advice = '<span class="hw-muted">Secrets are masked by pattern, so read it before you share it.</span>'
+    advice = f'<span class="hw-muted">{text.BEFORE_SHARING}</span>'
     return f'<div class="hw-downloads">Download {" ".join(links)} {advice}</div>'
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from ..core.report import Cause, Report, ShownStack, State
 
 NO_MATCH = "No known cause matches."
+BEFORE_SHARING = "Secrets are masked by pattern, so read it before you share it."
 LAST_OUTPUT = "Its last native output"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

@@ -179,7 +179,7 @@ class Observer:
 
     def _read_context(self) -> None:
         kernel, lock_file = self._shared.kernel, self._evidence.inside.lock_file
-        is_calm = plan.is_calm(self._evidence) and not self._report.visible
+        is_calm = plan.is_calm(self._evidence, self._report)
         if plan.has_just_begun(self._evidence) or not self._is_due("context", 2.0 if is_calm else 1.0):
             return
         before, self._libraries = self._libraries, context.size_of_libraries(kernel.pid)
@@ -231,7 +231,7 @@ class Observer:
 
     def _read_stacks(self, oldest: float = math.inf) -> None:
         if self._is_due("stacks", min(oldest, plan.dump_interval(self._evidence))):
-            is_calm = plan.is_calm(self._evidence) and not self._report.visible
+            is_calm = plan.is_calm(self._evidence, self._report)
             self._evidence, from_sidecar = self._stacks.ask_sidecar(self._evidence, is_calm)
             if self._evidence.unanswered_since is None:  # Its answer stirs up to 200 pages, which is not progress.
                 self._probe("memory", self._pages.forgive)
