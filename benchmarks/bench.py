@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
-from rig import ROOT, Kernel, Sandbox
+from rig import Kernel, Sandbox, build_libraries
 
 _LIBRARIES = tempfile.TemporaryDirectory()
 HAS = {name: bool(importlib.util.find_spec(name)) for name in ("torch", "tensorflow")}
@@ -18,10 +18,7 @@ HAS = {name: bool(importlib.util.find_spec(name)) for name in ("torch", "tensorf
 
 @functools.cache
 def _libraries() -> str:
-    for source in [*ROOT.glob("tests/native/*.c"), *ROOT.glob("notebooks/stand_in/*.c")]:
-        build = ["cc", "-shared", "-fPIC", "-s", "-pthread", "-o", Path(_LIBRARIES.name, source.stem), source]
-        subprocess.run(build, check=True)
-    return _LIBRARIES.name
+    return str(build_libraries(Path(_LIBRARIES.name)))
 
 
 @contextlib.contextmanager

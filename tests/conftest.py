@@ -1,11 +1,10 @@
 import re
-import subprocess
 
 import pytest
 from browser import FLAGS, Notebook, chromium_path
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
-from rig import ROOT, Kernel, Sandbox, load
+from rig import Kernel, Sandbox, build_libraries, load
 from servers import Server
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -14,11 +13,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def libraries(tmp_path_factory):
-    """The stand-in driver and the other native libraries, built and stripped."""
-    folder = tmp_path_factory.mktemp("lib")
-    for source in [*ROOT.glob("tests/native/*.c"), *ROOT.glob("notebooks/stand_in/*.c")]:
-        subprocess.run(["cc", "-shared", "-fPIC", "-s", "-pthread", "-o", folder / source.stem, source], check=True)
-    return folder
+    return build_libraries(tmp_path_factory.mktemp("lib"))
 
 
 @pytest.fixture

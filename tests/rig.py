@@ -29,6 +29,13 @@ def load(patience=2, quiet_after=None):
     )
 
 
+def build_libraries(folder):
+    """The stand-in driver and the other native libraries, stripped."""
+    for source in [*ROOT.glob("tests/native/*.c"), *ROOT.glob("notebooks/stand_in/*.c")]:
+        subprocess.run(["cc", "-shared", "-fPIC", "-s", "-pthread", "-o", folder / source.stem, source], check=True)
+    return folder
+
+
 def wait_until(condition, what="the condition"):
     deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
@@ -180,6 +187,7 @@ class Kernel:
         self.sandbox = sandbox
         self.cells = {}
         self.stray = []
+        self.on_silence = lambda: None
         address = {"ip": f"/tmp/hw-test-{uuid.uuid4().hex[:8]}"} if transport == "ipc" else {}
         self.manager = KernelManager(
             connection_file=str(sandbox.folder / f"{name}.json"), transport=transport, **address
@@ -231,12 +239,15 @@ class Kernel:
         return wait_until(lambda: self.sandbox.running("watcher.loop"))[0]
 
     def pump(self):
-        with contextlib.suppress(queue.Empty):
+        try:
             message = self.client.get_iopub_msg(timeout=0.1)
-            if cell := self.cells.get(message["parent_header"].get("msg_id")):
-                cell.take(message)
-            else:
-                self.stray.append(message)
+        except queue.Empty:
+            self.on_silence()
+            return
+        if cell := self.cells.get(message["parent_header"].get("msg_id")):
+            cell.take(message)
+        else:
+            self.stray.append(message)
 
     def start(self, code):
         cell = Cell(self, code)

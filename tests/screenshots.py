@@ -1,7 +1,6 @@
 """Takes the pictures in the docs, from a real JupyterLab. Arguments name the ones to take."""
 
 import contextlib
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import nbformat
 from browser import FLAGS, Notebook, button, chromium_path
 from playwright.sync_api import sync_playwright
-from rig import ROOT, Sandbox, load
+from rig import ROOT, Sandbox, build_libraries, load
 from servers import Server
 
 SETUP = (
@@ -29,9 +28,7 @@ def notebook_of(browser, scheme, cells, width=1280, height=1000):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "lib")
         folder.mkdir()
-        for source in [*ROOT.glob("notebooks/stand_in/*.c"), ROOT / "tests/native/libfatal.so.c"]:
-            subprocess.run(["cc", "-shared", "-fPIC", "-s", "-o", folder / source.stem, source], check=True)
-        sandbox = Sandbox(Path(scratch), LD_LIBRARY_PATH=str(folder))
+        sandbox = Sandbox(Path(scratch), LD_LIBRARY_PATH=str(build_libraries(folder)))
         server = Server(sandbox)
         try:
             viewport = {"width": width, "height": height}

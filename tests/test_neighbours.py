@@ -60,10 +60,12 @@ def test_a_gui_loop_keeps_turning(start_kernel, sandbox, order):
     pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError)
     sandbox.env |= {"QT_QPA_PLATFORM": "offscreen", "QT_API": "pyside6"}
     kernel = start_kernel()
+    # Under Qt, a bare ipykernel too can overlook a request, until the next one wakes it.
+    kernel.on_silence = kernel.client.kernel_info
     for code in ["%gui qt", load()][:: 1 if order == "before" else -1]:
         kernel.run(code)
-    kernel.run("from PySide6 import QtCore\nQtCore.QTimer.singleShot(100, lambda: open('fired', 'w').close())")
-    wait_until((sandbox.folder / "fired").exists)
+    cell = kernel.run("from PySide6.QtCore import QTimer\nQTimer.singleShot(100, lambda: open('fired', 'w').close())")
+    cell.until((sandbox.folder / "fired").exists)
     cell = kernel.start(REGEX_HANG)
     cell.report()
     sandbox.command("interrupt", kernel.pid)
