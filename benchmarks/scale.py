@@ -18,7 +18,9 @@ from jupyter_hangwatch.core.codec import encode
 from jupyter_hangwatch.core.snapshot import evidence_in
 from jupyter_hangwatch.core.verdict import judge
 
-WAIT = "import threading\nthreading.Event().wait()"
+BEGIN = "open('began', 'w').close()"  # The card's delay counts from here.
+WAIT = f"import threading\n{BEGIN}\nthreading.Event().wait()"
+SPIN = f"{BEGIN}\n{REGEX_HANG}"
 # Each makes a cell of a given size.
 LOADS = {
     "threads": (
@@ -29,19 +31,19 @@ LOADS = {
     ),
     "children": (
         100,
-        lambda n: f"import subprocess\nkept = [subprocess.Popen(['sleep', '999']) for _ in range({n})]\n{REGEX_HANG}",
+        lambda n: f"import subprocess\nkept = [subprocess.Popen(['sleep', '999']) for _ in range({n})]\n{SPIN}",
     ),
     "frames": (
         3000,
         lambda n: (
             "import sys, threading\nsys.setrecursionlimit(9000)\ndef up(n): down(n)\n"
-            f"def down(n): up(n - 2) if n > 0 else threading.Event().wait()\ndown({n})"
+            f"def down(n): up(n - 2) if n > 0 else threading.Event().wait()\n{BEGIN}\ndown({n})"
         ),
     ),
-    "kB of source": (1000, lambda n: f"row = [{'1234567, ' * 10}]\n" * (n * 10) + REGEX_HANG),
+    "kB of source": (1000, lambda n: f"row = [{'1234567, ' * 10}]\n" * (n * 10) + SPIN),
     "GB mapped": (
         20,
-        lambda n: f"import mmap\nkept = [mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE) for _ in range({n})]\n{REGEX_HANG}",
+        lambda n: f"import mmap\nkept = [mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE) for _ in range({n})]\n{SPIN}",
     ),
 }
 
@@ -52,9 +54,10 @@ def big_hangs(seconds=20):
         for count in (size // 10, size):
             with kernel_with("ours") as kernel:
                 kernel.run(load(10, 30))
-                started, cell = time.monotonic(), kernel.start(code(count))
+                cell = kernel.start(code(count))
                 lines = cell.report(lambda report: report["state"] == "stalled")["text"].count("\n")
-                delay, processes, seen = time.monotonic() - started, helpers(kernel), len(cell.messages)
+                delay = time.time() - (kernel.sandbox.folder / "began").stat().st_mtime
+                processes, seen = helpers(kernel), len(cell.messages)
                 cpu, end = cpu_seconds(processes), time.monotonic() + seconds
                 cell.until(lambda end=end: time.monotonic() > end)
                 sent = [len(json.dumps(message["content"])) for message in cell.messages[seen:]]

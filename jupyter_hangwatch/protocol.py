@@ -14,18 +14,17 @@ from typing import Any
 Message = dict[str, Any]
 
 COMM_PREFIX = "hangwatch-"
+SIDECAR_NAME = "hangwatch sidecar"
 # No card comes sooner, so the end of a shorter cell need not wait for the watcher.
 SHORTEST_PATIENCE = 1.0
 # Files in the folder that the two share.
 PUBLISH, OUTPUT, REQUESTS, RESCUE = "publish", "output", "requests", "rescue"
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; import importlib; importlib.import_module(sys.argv[1]).main()"
 
 
 def control_socket(folder: str, watcher: int) -> str:
     """Where a watcher answers the command line, the server and the magics, in messages of the same form."""
     return os.path.join(folder, f"control-{watcher}")
-
-
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; import importlib; importlib.import_module(sys.argv[1]).main()"
 
 
 def pack(kind: str, **fields: Any) -> bytes:

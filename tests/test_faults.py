@@ -22,12 +22,18 @@ def assert_unharmed_and_watched(kernel):
     assert cell.finish().error == "KeyboardInterrupt"
 
 
+def shared_folder(kernel):
+    kernel.wait_for_watcher()
+    return os.path.dirname(kernel.sandbox.record()["control"])
+
+
 def test_a_killed_watcher_is_replaced_and_one_that_keeps_dying_is_given_up(kernel, sandbox):
     def kill_watcher():
         watcher = kernel.wait_for_watcher()
         watcher.kill()
         wait_until(lambda: watcher not in sandbox.running("watcher.loop"))
 
+    folder = shared_folder(kernel)
     kill_watcher()
     cell = kernel.start(REGEX_HANG)
     cell.click("Interrupt")
@@ -35,7 +41,10 @@ def test_a_killed_watcher_is_replaced_and_one_that_keeps_dying_is_given_up(kerne
     for _ in range(3):
         kill_watcher()
     wait_until(lambda: "hangwatch is off" in kernel.run("%hangwatch").text())
+    wait_until(lambda: not os.path.exists(folder))
     assert kernel.run("print(1)").text() == "1\n"
+    kernel.run("%hangwatch on")
+    assert_unharmed_and_watched(kernel)
 
 
 def test_a_stopped_watcher_blocks_no_cell_and_is_set_going_again(kernel):
@@ -67,23 +76,32 @@ def test_modules_in_the_notebooks_folder_do_not_shadow_the_watchers(start_kernel
 def test_nothing_outlives_the_kernel(start_kernel, sandbox, killed):
     kernel = start_kernel()
     kernel.run(load())
-    folder = kernel.run("from jupyter_hangwatch.kernel import permanent; print(permanent.folder())").text().strip()
+    folder = shared_folder(kernel)
     process = kernel.manager.provisioner.process
     if killed:
         kernel.start("import ctypes; ctypes.PyDLL('libcuda.so.1').cuInit(0)").report()
         assert sandbox.running("probes.nvml")
         process.kill()
     else:
-        kernel.wait_for_watcher()
         kernel.client.shutdown()
     assert process.wait(TIMEOUT) == (-9 if killed else 0)
     wait_until(lambda: not sandbox.processes(), "our processes to end")
     assert not os.path.exists(folder) and sandbox.record() is None
 
 
+def test_an_unload_leaves_no_folder_and_every_later_load_works(kernel, sandbox):
+    for _ in range(2):
+        folder = shared_folder(kernel)
+        kernel.run("%unload_ext jupyter_hangwatch")
+        assert not os.path.exists(folder)
+        wait_until(lambda: not sandbox.running("watcher.loop"))
+        kernel.run("%load_ext jupyter_hangwatch")
+    assert_unharmed_and_watched(kernel)
+
+
 def test_what_a_kernel_killed_with_its_watcher_leaves_is_cleared_by_the_next(kernel, start_kernel, sandbox):
     watcher = kernel.wait_for_watcher()
-    folder = os.path.dirname(sandbox.record()["control"])
+    folder = shared_folder(kernel)
     watcher.suspend()
     kernel.close()
     watcher.kill()

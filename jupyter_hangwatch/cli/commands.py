@@ -77,7 +77,7 @@ def _require_kernel(pid: int) -> None:
     from ..probes import procfs
     from ..probes.kernels import connection_file
 
-    if procfs.state(pid) in "ZX":
+    if procfs.has_ended(pid):
         raise CommandError(f"There is no process {pid}. `hangwatch status` lists the watched kernels.", 2)
     if not connection_file(pid):
         raise CommandError(f"Process {pid} is not an ipykernel kernel.", 2)
@@ -103,7 +103,7 @@ def snapshot(pid: int, output: Path | None) -> None:
             export.form_of(output)
         control, stored = _control(pid), reports.of_process(pid)
         found = _ask(control, "snapshot")["snapshot"] if control else None
-        if stored and procfs.state(pid) in "ZX":
+        if stored and procfs.has_ended(pid):
             found = export.read(stored[0])
         elif not found:
             if not control:

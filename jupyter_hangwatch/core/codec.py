@@ -14,6 +14,8 @@ _annotations = functools.cache(typing.get_type_hints)
 
 def encode(value: Any) -> Any:
     """Fields that hold their default are left out."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
     if dataclasses.is_dataclass(value):
         pairs = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
         return {field.name: encode(item) for field, item in pairs if item != field.default}
@@ -30,6 +32,8 @@ def decode(kind: type[T], data: Any) -> T:
 
 
 def _decode(kind: Any, data: Any, where: str) -> Any:
+    if type(data) is kind or (kind is float and type(data) is int):
+        return data
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return None if data is None else _decode(arguments[0], data, where)
@@ -44,6 +48,4 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
             return kind(**fields)
         except TypeError as error:
             raise ValueError(f"{where} is incomplete: {error}") from None
-    if type(data) is kind or (kind is float and type(data) is int):
-        return data
     raise ValueError(f"{where} cannot be {type(data).__name__}")

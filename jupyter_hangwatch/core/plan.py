@@ -63,6 +63,8 @@ def look_interval(evidence: Evidence, report: Report) -> float:
     silence = progress.silent_for(evidence)
     if silence > 3 * shortest or (report.visible and silence > 2 * shortest):
         return 2.0
+    if len(evidence.dumps) == 1:  # A second stack may be all that it takes, and is cheap only while the cell is calm.
+        return 0.0
     # Signs that only a closer look finds must be found again well before `patience` runs out.
     return min(1.5, shortest / 6) if silence < shortest / 3 else 0.0
 

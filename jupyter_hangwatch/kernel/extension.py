@@ -32,13 +32,16 @@ class Extension:
         if self.watcher_pid:
             return
         self.turn_off()
+        from .folder import shared_folder
+
         try:
             from .hooks import Hooks
 
-            hooks = Hooks(self.shell, self.settings, self._relay())
+            hooks = Hooks(self.shell, self.settings, self._relay(shared_folder.path()))
             hooks.install()
             self._hooks = hooks
         except Exception as error:
+            shared_folder.remove()
             say(f"cells are not watched, because the watcher could not start: {error}")
 
     def turn_off(self) -> None:
@@ -46,13 +49,13 @@ class Extension:
         if hooks:
             hooks.remove()
 
-    def _relay(self) -> Any:
-        from . import permanent, relay
+    def _relay(self, folder: str) -> Any:
+        from . import relay
 
         if not hasattr(self.shell, "kernel"):
             return None
         try:
-            return relay.install(permanent.folder())
+            return relay.install(folder)
         except relay.RelayError as error:
             if not self._has_warned:
                 say(f"this kernel cannot show cards ({error}). Reports go to Jupyter's log and `hangwatch status`.")

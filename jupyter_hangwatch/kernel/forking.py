@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import permanent
+from .folder import shared_folder
 
 _START_SECONDS = 3  # A copy that inherits a held lock, such as the allocator's, never starts.
 _CLONE = {"x86_64": 56, "aarch64": 220}
@@ -77,6 +78,6 @@ def forker(shell: Any) -> Forker:
     def save() -> None:
         from .saving import save_in_copy
 
-        save_in_copy(shell, permanent.folder())
+        save_in_copy(shell, shared_folder.path())
 
     return Forker(save)

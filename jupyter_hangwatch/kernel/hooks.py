@@ -17,6 +17,7 @@ from typing import Any
 from .. import protocol
 from . import inside, news, permanent, relay
 from .descriptors import Descriptor
+from .folder import shared_folder
 from .force import forced_stop
 from .forking import forker
 from .link import Link
@@ -203,13 +204,13 @@ class Hooks:
     def shared_descriptors(self) -> dict[str, Descriptor]:
         shared = {"box": permanent.black_box()[1], "stacks": permanent.fault_log(), "pidfd": permanent.own_pidfd()}
         shared |= {f"stream {tap.stream}": tap.pipe for tap in list(native_output.taps.values())}
-        return {name: descriptor for name, descriptor in shared.items() if descriptor}
+        return {name: descriptor for name, descriptor in shared.items() if descriptor} | shared_folder.kept_sockets
 
     def introduction(self, link: Link) -> Iterator[bytes]:
         yield protocol.pack(
             "hello",
             pid=self._pid,
-            folder=permanent.folder(),
+            folder=shared_folder.path(),
             relay=self._relay and self._relay.describe(),
             ports=relay.jupyter_ports(),
             threads=inside.threads(),

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import collections
 import contextlib
+import itertools
 import multiprocessing.process
 import os
 import sys
@@ -70,7 +71,8 @@ def answer(question: dict[str, Any], namespace: dict[str, Any], task: asyncio.Ta
         "sized": [name for name in question["names"] if _is_sized(namespace.get(name))],
         "exits": [*_exits, *_unreaped_exits()],
     }
-    if not question["stacks"]:
+    frames = (frame for top in innermost.values() for frame in outward(top))
+    if (most := question["most_frames"]) is not None and any(itertools.islice(frames, most, None)):
         return {"inside": inside}
     stacks = [
         {"tid": t["tid"], "name": t["name"], "frames": [_describe(f) for f in outward(innermost.get(t["ident"]))]}

@@ -25,6 +25,7 @@ class Link:
         ours, theirs = socket.socketpair()
         self._descriptor = Descriptor.taking(ours.detach())
         self._socket = socket.socket(fileno=self._descriptor.number)
+        self.retired = threading.Event()  # Its watcher has ended, and has been replaced or given up.
         self._unsent = bytearray()
         self._lock = threading.RLock()
         self._unpacker = protocol.Unpacker()

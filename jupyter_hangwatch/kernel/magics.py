@@ -90,11 +90,12 @@ class Magics:
         """The watcher's, or else one that an earlier kernel of this notebook left."""
         from ..core.snapshot import parse
         from ..store import kernels, reports
-        from . import news, permanent
+        from . import news
+        from .folder import shared_folder
 
         if watcher := self._extension.watcher_pid:
             with contextlib.suppress(kernels.UnreachableError):
-                control = protocol.control_socket(permanent.folder(), watcher)
+                control = protocol.control_socket(shared_folder.path(), watcher)
                 if snapshot := kernels.ask_watcher(control, "snapshot", which="last").get("snapshot"):
                     return dict(snapshot)
         for path in filter(news.origin().owns, reports.kept()):

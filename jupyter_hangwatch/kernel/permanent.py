@@ -9,33 +9,15 @@ import faulthandler
 import fcntl
 import functools
 import os
-import shutil
 import signal
 import tempfile
 
 from .. import blackbox
 from ..probes import procfs
 from .descriptors import Descriptor
+from .folder import shared_folder
 
-_LONGEST_FOLDER = 60  # A Unix socket's whole path must fit in 107 bytes.
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
-
-
-@functools.cache
-def folder() -> str:
-    """Private to the user, and on a local disk, which a home directory often is not."""
-    for parent in (os.environ.get("TMPDIR"), "/tmp", "/dev/shm"):
-        if parent and len(os.fsencode(parent)) <= _LONGEST_FOLDER:
-            with contextlib.suppress(OSError):  # Full, or read-only.
-                path = os.path.abspath(tempfile.mkdtemp(prefix="hangwatch-", dir=parent))
-                atexit.register(_remove, path, os.getpid())
-                return path
-    raise OSError("no temporary folder can be written to")
-
-
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:  # A forked worker runs exit handlers too.
-        shutil.rmtree(path, ignore_errors=True)
 
 
 @functools.cache
@@ -60,7 +42,7 @@ def fault_log() -> Descriptor:
 def _memory_file(name: str) -> Descriptor:
     if hasattr(os, "memfd_create"):  # Some builds of Python lack it.
         return Descriptor.taking(os.memfd_create(name))
-    with tempfile.TemporaryFile(dir=folder()) as file:
+    with tempfile.TemporaryFile(dir=shared_folder.path()) as file:
         return Descriptor(file.fileno())
 
 

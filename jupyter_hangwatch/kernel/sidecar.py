@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from .. import protocol
 from ..probes import procfs
 from .descriptors import Descriptor
+from .folder import shared_folder
 from .forking import Forker
 from .link import Link
 from .notice import say
@@ -43,7 +44,6 @@ class Sidecar:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._checked_at = 0.0
-        self._connected = threading.Event()
         self._starts: collections.deque[float] = collections.deque(maxlen=_MOST_STARTS)
         self._acknowledged = threading.Event()
         self._awaited = 0
@@ -57,28 +57,30 @@ class Sidecar:
 
     def start(self) -> None:
         self._connect()
-        self._thread = start_thread(self._serve, "hangwatch sidecar")
+        self._thread = start_thread(self._serve, protocol.SIDECAR_NAME)
 
     def stop(self) -> None:
         self._stopping = True
         if link := self._link:
             link.hang_up()
         self._thread.join(1)
+        shared_folder.remove()
 
     def check_watcher(self) -> None:
         """Before each cell, which may take the GIL and so leave no later chance."""
-        if (link := self._link) and protocol.clock() - self._checked_at > _CHECK_SECONDS:
-            self._checked_at = protocol.clock()
-            state = procfs.state(link.pid)
-            if state == "T":
-                with contextlib.suppress(OSError):
-                    os.kill(link.pid, signal.SIGCONT)
-            elif state in "ZX" and threading.current_thread() is not self._thread:
-                self._connected.clear()
-                if self._link is link:
-                    self._connected.wait(_REPLACE_SECONDS)
-        elif not link and not self._stopping:
-            self._connected.wait(_REPLACE_SECONDS)
+        link: Link = self._newest
+        if link is not self._link or not self._revive(link):
+            link.retired.wait(_REPLACE_SECONDS)
+
+    def _revive(self, link: Link) -> bool:
+        """Sets a stopped watcher going. False if it has ended."""
+        if protocol.clock() - self._checked_at < _CHECK_SECONDS:
+            return True
+        self._checked_at = protocol.clock()
+        if (state := procfs.state(link.pid)) == "T":
+            with contextlib.suppress(OSError):
+                os.kill(link.pid, signal.SIGCONT)
+        return state not in procfs.ENDED
 
     def send(self, kind: str, **fields: Any) -> None:
         with self._sending:
@@ -100,7 +102,7 @@ class Sidecar:
         link = Link(self._host.shared_descriptors())
         with self._sending:
             link.send(b"".join(self._host.introduction(link)))
-            self._link = link
+            self._link = self._newest = link
 
     def _serve(self) -> None:
         while link := self._link:
@@ -108,15 +110,16 @@ class Sidecar:
                 for message in messages:
                     self._handle(message)
                 if not messages:
-                    self.check_watcher()
+                    self._revive(link)
                 self._host.forker.reap()
-            self._connected.clear()
             self._link = None
             link.close()
             self._acknowledged.set()
             if not self._stopping:
                 self._replace_watcher()
-            self._connected.set()
+                if not self._link:
+                    shared_folder.remove()
+            link.retired.set()
             if self._stopping and self._link:
                 self._link.hang_up()
 

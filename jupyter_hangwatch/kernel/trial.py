@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 
 from ..protocol import pack
-from . import permanent, relay
+from . import relay
+from .folder import shared_folder
 
 
 def main() -> None:
     from ipykernel.kernelapp import IPKernelApp
 
-    doctor, folder, found = os.dup(1), permanent.folder(), None
+    doctor, folder, found = os.dup(1), shared_folder.path(), None
     os.dup2(2, 1)
     os.environ["IPYTHONDIR"] = folder
     try:
@@ -23,6 +23,6 @@ def main() -> None:
             relay.install(folder)
         found = relay.state()
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        shared_folder.remove()
         os.write(doctor, pack("relay", state=found))
         os._exit(0)

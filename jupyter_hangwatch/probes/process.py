@@ -15,9 +15,10 @@ from ..core.words import clip
 from . import procfs, syscalls
 
 _MOST_FILES = 2048
+_MOST_SLEEPERS = 20_000
 
 
-def sample(pid: int, at: float) -> Sample:
+def sample(pid: int, at: float, our_thread: int | None = None) -> Sample:
     fields = procfs.stat(f"/proc/{pid}")
     _, resident, from_files, *_ = procfs.read(f"/proc/{pid}/statm").split()  # py-spy itself faults in library pages.
     return Sample(
@@ -26,9 +27,16 @@ def sample(pid: int, at: float) -> Sample:
         cpu=procfs.seconds(fields[14]) + procfs.seconds(fields[15]),
         system=procfs.seconds(fields[15]),
         rss=(int(resident) - int(from_files)) * os.sysconf("SC_PAGE_SIZE"),
-        faults=int(fields[10]) + int(fields[12]),
+        faults=int(fields[10]) + int(fields[12]) - (_minor_faults(pid, our_thread) if our_thread else 0),
         major_faults=int(fields[12]),
     )
+
+
+def _minor_faults(pid: int, tid: int) -> int:
+    try:
+        return int(procfs.stat(f"/proc/{pid}/task/{tid}")[10])
+    except (OSError, IndexError):
+        return 0
 
 
 def thread(pid: int, tid: int) -> Thread:
@@ -49,6 +57,24 @@ def thread(pid: int, tid: int) -> Thread:
         wait=syscalls.wait_of(pid, tid, wchan) if blocked else None,
         wchan=wchan,
     )
+
+
+class Sleepers:
+    """Reads threads over and over. One that has not run since it was last seen asleep costs one file, not six."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[str, Thread]] = {}
+
+    def read(self, pid: int, tid: int) -> Thread:
+        schedule = procfs.read_or_empty(f"/proc/{pid}/task/{tid}/schedstat")
+        before, found = self._seen.pop(tid, (None, None))
+        if not found or before != schedule:
+            found = thread(pid, tid)
+        # A mutex may change hands, and an epoll its members, without waking those that wait.
+        is_settled = found.state == "S" and found.wait and found.wait.call != "epoll" and not found.wait.owner
+        if is_settled and schedule.strip("0 \n") and len(self._seen) < _MOST_SLEEPERS:
+            self._seen[tid] = (schedule, found)
+        return found
 
 
 def wakeups(pid: int) -> int:
@@ -75,13 +101,13 @@ def _runnable(pid: int, tids: Iterable[int]) -> dict[int, float]:
     return found
 
 
-def process(pid: int, origin: float, kernel_command: str = "") -> Process:
+def process(pid: int, origin: float, sleepers: Sleepers, kernel_command: str = "") -> Process:
     """`origin` is the time since boot at which the cell began."""
     fields, command = procfs.stat(f"/proc/{pid}"), procfs.command(pid)
     threads = []
     for tid in sorted(map(int, os.listdir(f"/proc/{pid}/task")), key=lambda tid: tid != pid):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            threads.append(thread(pid, tid))
+            threads.append(sleepers.read(pid, tid))
     return Process(
         pid,
         parent=int(fields[4]),
@@ -115,11 +141,11 @@ def _in_our_session(pid: int) -> bool:
         return False
 
 
-def children(pid: int, origin: float) -> tuple[Process, ...]:
+def children(pid: int, origin: float, sleepers: Sleepers) -> tuple[Process, ...]:
     found, command = [], procfs.command(pid)
     for child in descendants(pid):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            found.append(process(child, origin, command))
+            found.append(process(child, origin, sleepers, command))
     return tuple(found)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+ENDED = ("Z", "X")  # Of the letters that `state` gives.
+
 
 class Mapping(NamedTuple):
     start: int
@@ -14,8 +16,12 @@ class Mapping(NamedTuple):
 
 
 def read(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall().decode(errors="replace")
+    """With no file object, whose making would be much of the cost of a look at many threads."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: os.read(descriptor, 1 << 14), b"")).decode(errors="replace")
+    finally:
+        os.close(descriptor)
 
 
 def read_or_empty(path: str) -> str:
@@ -41,6 +47,10 @@ def state(pid: int) -> str:
         return stat(f"/proc/{pid}")[3]
     except (OSError, IndexError):
         return "X"
+
+
+def has_ended(pid: int) -> bool:
+    return state(pid) in ENDED
 
 
 def stat(folder: str) -> list[str]:

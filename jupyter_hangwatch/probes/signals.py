@@ -35,6 +35,6 @@ def end_child(kernel: int, pid: int, started: float) -> None:
         if is_same and pid in process.descendants(kernel):
             child.terminate()
             deadline = time.monotonic() + _GRACE_SECONDS
-            while procfs.state(pid) not in "ZX" and time.monotonic() < deadline:
+            while not procfs.has_ended(pid) and time.monotonic() < deadline:
                 time.sleep(0.02)
             child.kill()

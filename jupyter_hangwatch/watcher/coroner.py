@@ -51,7 +51,7 @@ class Coroner:
         may_be_jupyters = number in _JUPYTERS or (code is None and not frames and not number)
         if kernel.was_restarted or self._is_shutting_down() or (may_be_jupyters and group_was_signalled and not kills):
             return None
-        if code in (1, None) and not frames and procfs.state(self._parent) in "ZX":
+        if code in (1, None) and not frames and procfs.has_ended(self._parent):
             return None  # ipykernel exits when whatever started it has gone.
         statement = kernel.box and kernel.box.statement
         death = Death(
@@ -81,7 +81,7 @@ class Coroner:
             return False  # Long ago, so it says nothing.
         status = procfs.table(f"/proc/{self._sentinel}/status")
         is_doomed = any(procfs.has_signal(status, "ShdPnd", number) for number in (signal.SIGTERM, signal.SIGKILL))
-        return is_doomed or procfs.state(self._sentinel) in "ZX"
+        return is_doomed or procfs.has_ended(self._sentinel)
 
     def _last_words(self, stream: int) -> str:
         """What passed through the black box, and what was still in the pipe."""

@@ -41,12 +41,12 @@ class Kernel(Target):
         with self._lock, contextlib.suppress(OSError):
             self._channel.sendall(protocol.pack(kind, **fields), socket.MSG_NOSIGNAL)
 
-    def ask(self, names: Iterable[str], stacks: bool, wait: float) -> protocol.Message | None:
+    def ask(self, names: Iterable[str], most_frames: int | None, wait: float) -> protocol.Message | None:
         """Only one question is open at a time."""
         if self.asked_at is None:
             self._answered.clear()
             self.asked_at = protocol.clock()
-            self.send("ask", names=sorted(names)[:64], stacks=stacks)
+            self.send("ask", names=sorted(names)[:64], most_frames=most_frames)
             return self._answer if self._answered.wait(wait) else None
         return None
 
@@ -63,7 +63,7 @@ class Kernel(Target):
             poller.register(self.pidfd, select.POLLIN)
             return bool(poller.poll(1000 * seconds))
         deadline = protocol.clock() + seconds
-        while not (has_ended := procfs.state(self.pid) in "ZX") and protocol.clock() < deadline:
+        while not (has_ended := procfs.has_ended(self.pid)) and protocol.clock() < deadline:
             time.sleep(0.01)
         return has_ended
 

@@ -97,7 +97,7 @@ class Watcher:
         if self.run:
             self.run.stop_observing()
         self._shared.gpu.stop()
-        # A dying kernel closes the channel a moment before it is gone. One that only unloaded us keeps its folder.
+        # A dying kernel closes the channel a moment before it is gone. One that unloaded us removes the folder.
         if not self.kernel.wait_for_end(2.5 if self.run else 1.5):
             self._guarded(self._end_run, "no longer watched")
         else:

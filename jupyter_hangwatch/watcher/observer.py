@@ -65,6 +65,7 @@ class Observer:
         self._report = Report(State.WORKING)
         self._stacks = StackReader(shared.kernel, number, origin)
         self._pages = memory.ChangedPages(run.pid)
+        self._sleepers = process.Sleepers()
         self._deadlines = {name: Deadline(subject) for name, subject in _SUBJECTS.items()}
         self._changes: list[Callable[[Evidence], Evidence]] = []
         self._last: dict[str, float] = {}
@@ -169,7 +170,8 @@ class Observer:
     def _sample(self, late: float) -> bool:
         frontend, pid = self._shared.frontend, self._evidence.run.pid
         output, stderr = frontend.take_output() if frontend else ((), "")
-        sample = self._probe("process", lambda: process.sample(pid, round(clock() - self._origin, 3)))
+        sidecar = self._shared.kernel.sidecar
+        sample = self._probe("process", lambda: process.sample(pid, round(clock() - self._origin, 3), sidecar))
         if sample:
             sample = replace(sample, output=output, late=round(late, 2), paused=self._disturbance())
             self._evidence = record.add_sample(
@@ -220,9 +222,9 @@ class Observer:
 
     def _look(self) -> None:
         pid, at = self._evidence.run.pid, self._evidence.now
-        if not (kernel := self._probe("threads", lambda: process.process(pid, self._origin))):
+        if not (kernel := self._probe("threads", lambda: process.process(pid, self._origin, self._sleepers))):
             return
-        children = self._probe("children", lambda: process.children(pid, self._origin)) or ()
+        children = self._probe("children", lambda: process.children(pid, self._origin, self._sleepers)) or ()
         children = tuple(child for child in children if child.pid not in self._shared.kernel.copies)
         ports = self._shared.kernel.ports
         connections = self._probe("sockets", lambda: sockets.connections((kernel, *children), ports)) or ()

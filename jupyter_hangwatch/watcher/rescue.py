@@ -106,7 +106,7 @@ class Rescuer:
                         name = message["name"]
                 finally:
                     state = procfs.state(pid)
-                    if state not in "ZX":
+                    if state not in procfs.ENDED:
                         with contextlib.suppress(ProcessLookupError):
                             os.kill(pid, signal.SIGKILL)
             if name is None:
@@ -136,7 +136,8 @@ class Rescuer:
         kernel = self._kernel
         stacks = pyspy.PySpy().dump(kernel.pid, {thread.ident: thread.tid for thread in kernel.threads})
         holders = [stack.tid for stack in stacks if stack.holds_gil] if isinstance(stacks, tuple) else []
-        running = [thread.tid for thread in process.process(kernel.pid, 0).threads if thread.state == "R"]
+        threads = process.process(kernel.pid, 0, process.Sleepers()).threads
+        running = [thread.tid for thread in threads if thread.state == "R"]
         ours = {thread.tid for thread in kernel.threads if thread.plumbing}
         return next((tid for tid in (*holders, *running) if tid and tid not in ours), kernel.pid)
 

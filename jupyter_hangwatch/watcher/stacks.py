@@ -19,6 +19,7 @@ from .target import Target
 
 _ANSWER_SECONDS = 0.25
 _SWITCH_SECONDS = 0.005
+_MOST_INSIDE_FRAMES = 600  # Describing more would stir the kernel's memory enough to pass for progress.
 _LARGEST_FILE = 1 << 20
 _MOST_CHILDREN = 6
 _LASTING = (pyspy.ABSENT, pyspy.DENIED)
@@ -43,8 +44,9 @@ class StackReader:
         scene = Scene(evidence)
         frames = [frame for dump in evidence.dumps[-1:] for stack in dump.stacks for frame in stack.frames]
         names = {name for _, loop in scene.loops(frames) for name in syntax.iterated_names(loop)}
+        most_frames = (_MOST_INSIDE_FRAMES if is_calm else 0) if self.has_py_spy else None
         before, asked = process.wakeups(scene.pid), protocol.clock()
-        answer = self._kernel.ask(names, is_calm or not self.has_py_spy, _ANSWER_SECONDS) or {}
+        answer = self._kernel.ask(names, most_frames, _ANSWER_SECONDS) or {}
         stacks = tuple(decode(Stack, stack) for stack in answer.get("stacks", ()))
         if self.has_py_spy:
             # Bytecode gives up the GIL only after Python's switch interval, and must then sleep.

@@ -36,8 +36,12 @@ class Target(abc.ABC):
         self._source_size = 0
 
     @abc.abstractmethod
-    def ask(self, names: Iterable[str], stacks: bool, wait: float) -> protocol.Message | None:
-        """What only the inside knows, or None while one call holds the GIL."""
+    def ask(self, names: Iterable[str], most_frames: int | None, wait: float) -> protocol.Message | None:
+        """What only the inside knows, with stacks if they are small enough; or None while one call holds the GIL."""
+
+    @property
+    def sidecar(self) -> int | None:
+        return next((thread.tid for thread in self.threads if thread.name == protocol.SIDECAR_NAME), None)
 
     def add_source(self, file: str, source: Source, run: int | None) -> None:
         if old := self._sources.pop(file, None):

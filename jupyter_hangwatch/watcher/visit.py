@@ -42,7 +42,7 @@ class Stranger(Target):
         keys = [str(value) for name, value in info.items() if name.endswith("key")]
         super().__init__(pid, Origin(connection.name, context.environment(pid).get("JPY_SESSION_NAME")), ports, keys)
 
-    def ask(self, names: Iterable[str], stacks: bool, wait: float) -> protocol.Message | None:
+    def ask(self, names: Iterable[str], most_frames: int | None, wait: float) -> protocol.Message | None:
         """With no sidecar, the GIL is known to be held by Jupyter's own threads asking for it in vain."""
         tids = [thread.tid for thread in self.threads if thread.plumbing]
         before = self._wakeups(tids)

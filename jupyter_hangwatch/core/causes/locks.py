@@ -121,33 +121,44 @@ def relock(scene: Scene) -> Cause | None:
     return None
 
 
-def threads_deadlocked(scene: Scene) -> Cause | None:
-    if not scene.is_parked(scene.thread) and not scene.awaiting:
-        return None
-    threads = (scene.thread, *scene.others)
-    locks = {thread.tid: _wanted_and_held(scene, thread) for thread in threads}
-    holding = [tid for tid, (wanted, held) in locks.items() if wanted and held]
+def _threads_deadlocked(scene: Scene, stuck: list[int], fix: str) -> Cause:
+    seen = [_waiting_at(scene, tid) for tid in stuck[:6]]
+    return _deadlock(scene, "Threads wait for each other", seen, fix, not scene.wakers, stuck)
+
+
+def _holding_and_wanting(scene: Scene) -> list[int]:
+    """Threads that each hold a lock and wait for another, if the cell depends on them."""
+    holding = [thread.tid for thread in (scene.thread, *scene.others) if all(_wanted_and_held(scene, thread))]
     # Two threads may each hold a lock and only queue behind a third, which is still at work with one.
-    active_holder = any(
+    active_holders = (
         syntax.locks_held(scene.code_of(frame), frame.line)
         for thread in scene.others
         if not scene.waits_for_ever(thread)
         for frame in scene.users(scene.frames_of(thread.tid))
     )
-    if len(holding) > 1 and not active_holder and _cell_depends_on(scene, holding):
-        stuck, fix = holding, "Take the locks in the same order in every thread, or use one lock for both."
-    else:
-        stuck = [t.tid for t in scene.others if scene.users(scene.frames_of(t.tid)) and scene.waits_for_ever(t)]
-        joined = any(thread.tid == scene.pid and thread.joining in stuck for thread in scene.inside.threads)
-        importing = all(find(scene.frames_of(tid), "<frozen importlib") for tid in (scene.pid, *stuck[:1]))
-        mutual = len(stuck) > 1 or (joined and importing) or any(locks[tid][0] and locks[scene.pid][1] for tid in stuck)
-        # Idle consumers of one queue wait for ever too, but not for each other.
-        if not (mutual and (joined or locks[scene.pid][0])) or scene.wakers or scene.workers:
-            return None
-        fix = (
-            "Each waits for something that only another of them would do. Give the waits a `timeout` to find out which."
-        )
-        if importing:
-            fix = "Do not wait for a thread while a module is being imported: it cannot import that module meanwhile."
-    seen = [_waiting_at(scene, tid) for tid in stuck[:6]]
-    return _deadlock(scene, "Threads wait for each other", seen, fix, not scene.wakers, stuck)
+    return holding if len(holding) > 1 and not any(active_holders) and _cell_depends_on(scene, holding) else []
+
+
+def crossed_locks(scene: Scene) -> Cause | None:
+    if not (scene.is_parked(scene.thread) or scene.awaiting) or not (stuck := _holding_and_wanting(scene)):
+        return None
+    fix = "Take the locks in the same order in every thread, or use one lock for both."
+    return _threads_deadlocked(scene, stuck, fix)
+
+
+def mutual_wait(scene: Scene) -> Cause | None:
+    if not (scene.is_parked(scene.thread) or scene.awaiting) or scene.wakers or scene.workers:
+        return None
+    stuck = [t for t in scene.others if scene.users(scene.frames_of(t.tid)) and scene.waits_for_ever(t)]
+    tids = [thread.tid for thread in stuck]
+    wanted, held = _wanted_and_held(scene, scene.thread)
+    joined = any(thread.tid == scene.pid and thread.joining in tids for thread in scene.inside.threads)
+    importing = all(find(scene.frames_of(tid), "<frozen importlib") for tid in (scene.pid, *tids[:1]))
+    mutual = len(stuck) > 1 or (joined and importing) or (held and any(_wanted_and_held(scene, t)[0] for t in stuck))
+    # Idle consumers of one queue wait for ever too, but not for each other.
+    if not (mutual and (joined or wanted)) or _holding_and_wanting(scene):
+        return None
+    fix = "Each waits for something that only another of them would do. Give the waits a `timeout` to find out which."
+    if importing:
+        fix = "Do not wait for a thread while a module is being imported: it cannot import that module meanwhile."
+    return _threads_deadlocked(scene, tids, fix)
