@@ -36,19 +36,28 @@ def _healthy():
 
 def _compare(name, setup, measure, rounds, turns):
     """Each round has fresh kernels, which then take turns. The second bare kernel shows the noise."""
-    ratios = {tool: [] for tool in TOOLS[1:]}
+    ratios, order = {tool: [] for tool in TOOLS[1:]}, random.Random(0)
     for _ in range(rounds):
         with contextlib.ExitStack() as stack:
             kernels = {tool: stack.enter_context(kernel_with(tool, setup=setup)) for tool in TOOLS}
             [recorder] = helpers(kernels["py-spy record"])
             for turn in range(turns):
                 times = {}
-                for tool in random.Random(turn).sample(TOOLS, len(TOOLS)):
+                # py-spy's cost is plain, and slow to measure.
+                taking_part = [tool for tool in TOOLS if tool != "py-spy record" or turn % 4 == 0]
+                for tool in order.sample(taking_part, len(taking_part)):
                     (recorder.resume if tool == "py-spy record" else recorder.suspend)()
                     times[tool] = measure(kernels[tool])
-                for tool in ratios:
+                for tool in ratios.keys() & times:
                     ratios[tool].append(times[tool] / times["bare"])
-    row(name, *(f"{statistics.median(each):.2f}" for each in ratios.values()))
+    row(name, *map(_median_and_margin, ratios.values()))
+
+
+def _median_and_margin(values):
+    """The margin is half of the median's 95% interval, by the bootstrap."""
+    draw = random.Random(0).choices
+    medians = sorted(statistics.median(draw(values, k=len(values))) for _ in range(1000))
+    return f"{statistics.median(values):.2f} ± {(medians[975] - medians[25]) / 2:.2f}"
 
 
 def loading(rounds=9):
@@ -64,22 +73,22 @@ def loading(rounds=9):
     row(f"{1000 * statistics.median(times):.0f} ms", f"imports of numpy, ipywidgets or pynvml: {len(heavy)}")
 
 
-def round_trip(rounds=3):
+def round_trip(rounds=6):
     """Time, as a ratio to a bare kernel's: ours, hanging_threads, py-spy record, a second bare kernel"""
     _compare("empty cell", "pass", lambda kernel: sum(seconds_of(kernel, "pass") for _ in range(25)), rounds, 20)
 
 
-def messages(rounds=2):
+def messages(rounds=6):
     """The same, for output"""
     for name, (setup, code) in MESSAGES.items():
         _compare(name, setup, functools.partial(seconds_of, code=code), rounds, 10)
 
 
-def healthy_cells(rounds=3):
-    """The same, for a cell of a second or two"""
+def healthy_cells(rounds=6):
+    """The same, for a cell of a few seconds"""
     for name, (setup, step) in _healthy().items():
-        cell = functools.partial(seconds_of, code=f"for _ in range(12):\n    _ = {step}")
-        _compare(name, f"{setup}\n_ = {step}", cell, rounds, 3)
+        cell = functools.partial(seconds_of, code=f"for _ in range(24):\n    _ = {step}")
+        _compare(name, f"{setup}\n_ = {step}", cell, rounds, 4)
 
 
 def _watch(kernel, seconds):

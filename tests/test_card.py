@@ -161,3 +161,11 @@ def test_users_text_stays_text(kernel):
     pages = json.dumps([[output["data"].get("text/html") for output in cell.outputs], cell.widgets])
     assert "<script>" in text and "\x1b" not in text
     assert "&lt;script&gt;" in pages and "<script>" not in pages and "<img" not in pages
+
+
+def test_a_thousand_threads_leave_the_card_short_and_our_questions_are_not_taken_for_progress(kernel, sandbox):
+    kernel.run("import threading\nfor _ in range(1000): threading.Thread(target=threading.Event().wait).start()")
+    kernel.run(load(6))
+    text = kernel.start("threading.Event().wait()").report(lambda report: report["state"] == "stalled")["text"]
+    assert text.count("\n") < 250 and "more threads and children" in text
+    assert "churn" not in wait_until(sandbox.reports)[-1]["evidence"].get("signs", {})
