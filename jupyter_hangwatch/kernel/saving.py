@@ -60,7 +60,8 @@ def save_in_copy(shell: Any, folder: str) -> None:
     [plan] = protocol.Unpacker().feed(watcher.makefile("rb").readline())
     try:
         with open(plan["path"], "r+b", buffering=0) as file:
-            file.truncate()
+            # Cutting off an earlier copy's work at length 0 would make ext4 write the whole file out as it is closed.
+            file.truncate(len(rescues.HEADER))
             _save(shell, plan, file, _Counted(file, watcher))
     except (DiskError, OSError) as error:
         reason = getattr(error, "strerror", None) or error
