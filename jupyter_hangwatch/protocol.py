@@ -1,6 +1,7 @@
 """What a kernel and its watcher say to each other: one JSON object a line, on a socket pair that only they hold.
 
 Kernel to watcher: hello, source, started, settings, ended, answer. Watcher to kernel: ask, more, wake, fork, done.
+The keeper, a shell that starts the watcher and replaces it, says: watcher.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ Message = dict[str, Any]
 
 COMM_PREFIX = "hangwatch-"
 SIDECAR_NAME = "hangwatch sidecar"
+JOURNAL_VARIABLE = "HANGWATCH_JOURNAL"  # Gives a watcher the descriptor of its journal.
 # No card comes sooner, so the end of a shorter cell need not wait for the watcher.
 SHORTEST_PATIENCE = 1.0
 # Files in the folder that the two share.

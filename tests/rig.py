@@ -69,7 +69,7 @@ class Sandbox:
         found = []
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                if f"jupyter_hangwatch.{module}" in process.cmdline():
+                if f"jupyter_hangwatch.{module}" in process.cmdline()[:4]:  # A keeper has it further on.
                     found.append(process)
         return found
 

@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from rig import REGEX_HANG, TIMEOUT, load, wait_until
+from rig import CUDA_HANG, REGEX_HANG, TIMEOUT, load, wait_until
 
 HEALTHY = "import time\nfor n in range(30):\n    print(n); time.sleep(0.05)\n'done'"
 
@@ -27,19 +28,23 @@ def shared_folder(kernel):
     return os.path.dirname(kernel.sandbox.record()["control"])
 
 
-def test_a_killed_watcher_is_replaced_and_one_that_keeps_dying_is_given_up(kernel, sandbox):
-    def kill_watcher():
-        watcher = kernel.wait_for_watcher()
-        watcher.kill()
-        wait_until(lambda: watcher not in sandbox.running("watcher.loop"))
+def kill_watcher(kernel, with_keeper=False):
+    watcher = kernel.wait_for_watcher()
+    if with_keeper:
+        watcher.parent().kill()
+    watcher.kill()
+    wait_until(lambda: watcher not in kernel.sandbox.running("watcher.loop"))
 
+
+@pytest.mark.parametrize("with_keeper", [False, True])
+def test_a_killed_watcher_is_replaced_and_one_that_keeps_dying_is_given_up(kernel, with_keeper):
     folder = shared_folder(kernel)
-    kill_watcher()
+    kill_watcher(kernel, with_keeper)
     cell = kernel.start(REGEX_HANG)
     cell.click("Interrupt")
     cell.finish()
     for _ in range(3):
-        kill_watcher()
+        kill_watcher(kernel, with_keeper)
     wait_until(lambda: "hangwatch is off" in kernel.run("%hangwatch").text())
     wait_until(lambda: not os.path.exists(folder))
     assert kernel.run("print(1)").text() == "1\n"
@@ -47,10 +52,40 @@ def test_a_killed_watcher_is_replaced_and_one_that_keeps_dying_is_given_up(kerne
     assert_unharmed_and_watched(kernel)
 
 
+def test_a_watcher_killed_while_the_gil_is_held_is_replaced_and_so_is_its_card(kernel):
+    def displays():
+        return [output for output in cell.outputs if output["type"] == "display_data"]
+
+    kernel.run("import re\ndef check(text):\n    return re.match(r'(a+)+$', text)")
+    cell = kernel.start("print('before')\ncheck('a' * 64 + '!')")
+    dead_button = cell.button("Interrupt")
+    kill_watcher(kernel)
+    cell.widgets.pop(dead_button)
+    cell.button("Interrupt")
+    report = cell.report(lambda report: len(displays()) == 6)
+    assert (report["line"], report["causes"][0]) == (2, "regex-backtracking")
+    assert "return re.match" in report["text"]
+    assert all("hw-nothing" in output["data"]["text/html"] for output in displays()[:3])
+    cell.click("Interrupt")
+    assert cell.finish().error == "KeyboardInterrupt" and cell.text() == "before\n"
+    assert f"watcher {kernel.wait_for_watcher().pid}." in kernel.run("%hangwatch").text()
+    assert_unharmed_and_watched(kernel)
+
+
+def test_a_watcher_stopped_while_the_gil_is_held_sets_itself_going(kernel):
+    cell = kernel.start(CUDA_HANG)
+    cell.report()
+    watcher = kernel.wait_for_watcher()
+    for _ in range(2):
+        watcher.suspend()
+        wait_until(lambda: watcher.status() != "stopped", "the watcher to go on")
+        seen = len(cell.reports)
+        cell.until(lambda seen=seen: len(cell.reports) > seen + 2)
+
+
 def test_a_stopped_watcher_blocks_no_cell_and_is_set_going_again(kernel):
     watcher = kernel.wait_for_watcher()
     watcher.suspend()
-    wait_until(lambda: watcher.status() == "stopped")
     assert (
         kernel.run(f"text = '{'x' * 1_000_000}'\nimport time; time.sleep(1.1)\nprint(len(text))").text() == "1000000\n"
     )
@@ -99,12 +134,12 @@ def test_an_unload_leaves_no_folder_and_every_later_load_works(kernel, sandbox):
     assert_unharmed_and_watched(kernel)
 
 
-def test_what_a_kernel_killed_with_its_watcher_leaves_is_cleared_by_the_next(kernel, start_kernel, sandbox):
-    watcher = kernel.wait_for_watcher()
+def test_what_a_kernel_killed_with_its_watcher_leaves_is_cleared_by_the_next(kernel, start_kernel):
     folder = shared_folder(kernel)
-    watcher.suspend()
+    kernel.manager.signal_kernel(signal.SIGSTOP)
+    kill_watcher(kernel, with_keeper=True)
     kernel.close()
-    watcher.kill()
+    assert os.path.exists(folder)
     start_kernel(name="next").run(load())
     wait_until(lambda: not os.path.exists(folder))
 

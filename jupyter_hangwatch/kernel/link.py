@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -13,10 +14,23 @@ from collections.abc import Collection
 from typing import Any
 
 from .. import protocol, yama
+from . import permanent
 from .descriptors import Descriptor
 
 _DRAIN_SECONDS = 2.0  # Time for a watcher to start. What is left unsent is lost to it if the cell takes the GIL.
 _TICK_SECONDS = 2.0
+MOST_STARTS = 4
+# It needs nothing of the kernel, which may hold the GIL. A watcher whose work is done exits with 0.
+_KEEPER = f"""
+exec 3<&0
+for _ in {" 1" * MOST_STARTS}; do
+    "$@" <&3 3<&- &
+    printf '\\n{{"kind": "watcher", "pid": %d}}\\n' $! >&3
+    wait $! 2>/dev/null && break
+    echo "[hangwatch] watcher $! ended with status $?" >&2
+    [ -s /proc/self/fd/${protocol.JOURNAL_VARIABLE} ] || break
+done
+"""
 
 
 class Link:
@@ -25,7 +39,7 @@ class Link:
         ours, theirs = socket.socketpair()
         self._descriptor = Descriptor.taking(ours.detach())
         self._socket = socket.socket(fileno=self._descriptor.number)
-        self.retired = threading.Event()  # Its watcher has ended, and has been replaced or given up.
+        self.retired = threading.Event()  # Its keeper has ended, and has been replaced or given up.
         self._unsent = bytearray()
         self._lock = threading.RLock()
         self._unpacker = protocol.Unpacker()
@@ -35,12 +49,14 @@ class Link:
             self.sentinel = _start_sentinel(sentinels)
             self.inherited["sentinel"] = Descriptor(leash.fileno()).number
             try:
-                self.pid = _start_watcher(theirs, self.inherited.values())
+                self.keeper = _start_keeper(theirs, self.inherited.values())
             finally:
                 os.close(self.inherited["sentinel"])
         self._socket.setblocking(False)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)  # Or as much as the system allows.
-        yama.allow_tracer(self.pid)
+        self.watcher: int | None = None  # Known once the keeper has said.
+        self._group = os.getpgid(self.keeper)
+        yama.allow_tracer(self.keeper)
 
     @property
     def backlog(self) -> int:
@@ -56,7 +72,7 @@ class Link:
             self._flush(0 if is_stuck else _DRAIN_SECONDS)
 
     def receive(self) -> list[protocol.Message] | None:
-        """Blocks until something happens, or for a few seconds. None once the watcher has gone."""
+        """Blocks until something happens, or for a few seconds. None once watcher and keeper have gone."""
         poller = select.poll()
         poller.register(self._socket, select.POLLIN | (select.POLLOUT if self._unsent else 0))
         poller.poll(1000 * _TICK_SECONDS)
@@ -78,6 +94,10 @@ class Link:
             if self._descriptor.is_intact:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self._group, signal.SIGKILL)
+
     def close(self) -> None:
         with self._lock:
             if self._descriptor.is_intact:
@@ -98,18 +118,23 @@ class Link:
                 self._unsent.clear()
 
 
-def _start_watcher(channel: socket.socket, descriptors: Collection[int]) -> int:
+def _start_keeper(channel: socket.socket, descriptors: Collection[int]) -> int:
     """In a session of its own, out of an interrupt's reach."""
     try:
         log = sys.stderr.fileno()  # ipykernel gives the server's log here, not the pipe that leads to the notebook.
     except (OSError, ValueError, AttributeError):
         log = subprocess.DEVNULL
     command = protocol.python_command("jupyter_hangwatch.watcher.loop")
-    return _detached('exec "$@"', command, channel, stderr=log, start_new_session=True, pass_fds=tuple(descriptors))
+    journal = permanent.memory_file("hangwatch journal").number
+    script = f"export {protocol.JOURNAL_VARIABLE}={journal}{_KEEPER}"
+    try:
+        return _detached(script, command, channel, stderr=log, start_new_session=True, pass_fds=(journal, *descriptors))
+    finally:
+        os.close(journal)
 
 
 def _start_sentinel(leash: socket.socket) -> int:
-    """A shell that does nothing, in the kernel's process group, until the watcher ends.
+    """A shell that does nothing, in the kernel's process group, until the keeper and its watcher end.
 
     Jupyter ends a kernel by signalling its whole group. So a kernel that is killed while this lives on was not
     restarted or shut down.

@@ -23,7 +23,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.
 @functools.cache
 def black_box() -> tuple[blackbox.BlackBox, Descriptor | None]:
     """Under a small `ulimit -f` it cannot be shared, and a death is then explained with less."""
-    descriptor = _memory_file("hangwatch black box")
+    descriptor = memory_file("hangwatch black box")
     try:
         os.ftruncate(descriptor.number, blackbox.SIZE)
     except OSError:
@@ -34,12 +34,12 @@ def black_box() -> tuple[blackbox.BlackBox, Descriptor | None]:
 @functools.cache
 def fault_log() -> Descriptor:
     """Where `faulthandler` writes."""
-    descriptor = _memory_file("hangwatch stacks")
+    descriptor = memory_file("hangwatch stacks")
     fcntl.fcntl(descriptor.number, fcntl.F_SETFL, os.O_APPEND)
     return descriptor
 
 
-def _memory_file(name: str) -> Descriptor:
+def memory_file(name: str) -> Descriptor:
     if hasattr(os, "memfd_create"):  # Some builds of Python lack it.
         return Descriptor.taking(os.memfd_create(name))
     with tempfile.TemporaryFile(dir=shared_folder.path()) as file:

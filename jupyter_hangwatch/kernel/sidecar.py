@@ -16,12 +16,12 @@ from ..probes import procfs
 from .descriptors import Descriptor
 from .folder import shared_folder
 from .forking import Forker
-from .link import Link
+from .link import MOST_STARTS, Link
 from .notice import say
 from .relay import start_thread
 
-_MOST_STARTS, _WITHIN_SECONDS = 4, 60.0
-_MOST_BACKLOG = 32 << 20  # Bytes. A watcher so far behind has been stopped, and is replaced.
+_WITHIN_SECONDS = 60.0
+_MOST_BACKLOG = 32 << 20  # Bytes. A watcher so far behind is stuck, and is replaced.
 _ACKNOWLEDGE_SECONDS = 1.5
 _CHECK_SECONDS, _REPLACE_SECONDS = 0.02, 0.5
 
@@ -44,7 +44,7 @@ class Sidecar:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._checked_at = 0.0
-        self._starts: collections.deque[float] = collections.deque(maxlen=_MOST_STARTS)
+        self._starts: collections.deque[float] = collections.deque(maxlen=MOST_STARTS)
         self._acknowledged = threading.Event()
         self._awaited = 0
         self._stopping = False
@@ -53,7 +53,8 @@ class Sidecar:
 
     @property
     def watcher_pid(self) -> int | None:
-        return self._link.pid if self._link else None
+        link = self._link
+        return link.watcher or link.keeper if link else None
 
     def start(self) -> None:
         self._connect()
@@ -73,22 +74,24 @@ class Sidecar:
             link.retired.wait(_REPLACE_SECONDS)
 
     def _revive(self, link: Link) -> bool:
-        """Sets a stopped watcher going. False if it has ended."""
+        """Sets a stopped watcher going. False if it has ended, and its keeper too."""
         if protocol.clock() - self._checked_at < _CHECK_SECONDS:
             return True
         self._checked_at = protocol.clock()
-        if (state := procfs.state(link.pid)) == "T":
-            with contextlib.suppress(OSError):
-                os.kill(link.pid, signal.SIGCONT)
-        return state not in procfs.ENDED
+        for pid in filter(None, (link.watcher, link.keeper)):
+            if (state := procfs.state(pid)) == "T":
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGCONT)
+            if state not in procfs.ENDED:
+                return True
+        return False
 
     def send(self, kind: str, **fields: Any) -> None:
         with self._sending:
             if link := self._link:
                 link.send(protocol.pack(kind, **fields))
                 if link.backlog > _MOST_BACKLOG:
-                    with contextlib.suppress(OSError):
-                        os.kill(link.pid, signal.SIGKILL)
+                    link.kill()
 
     def send_and_wait(self, kind: str, run: int, **fields: Any) -> None:
         self._awaited = run
@@ -108,9 +111,7 @@ class Sidecar:
         while link := self._link:
             while (messages := link.receive()) is not None:
                 for message in messages:
-                    self._handle(message)
-                if not messages:
-                    self._revive(link)
+                    self._handle(link, message)
                 self._host.forker.reap()
             self._link = None
             link.close()
@@ -124,7 +125,7 @@ class Sidecar:
                 self._link.hang_up()
 
     def _replace_watcher(self) -> None:
-        if len(self._starts) == _MOST_STARTS and protocol.clock() - self._starts[0] < _WITHIN_SECONDS:
+        if len(self._starts) == MOST_STARTS and protocol.clock() - self._starts[0] < _WITHIN_SECONDS:
             say("the watcher keeps ending, so cells are not watched. See Jupyter's log; `%hangwatch on` tries again.")
             return
         try:
@@ -132,8 +133,12 @@ class Sidecar:
         except (OSError, ValueError, RuntimeError, subprocess.SubprocessError) as error:
             say(f"the watcher ended, and could not be started again: {error}")
 
-    def _handle(self, message: protocol.Message) -> None:
-        if message["kind"] == "done" and message["run"] == self._awaited:
+    def _handle(self, link: Link, message: protocol.Message) -> None:
+        if message["kind"] == "watcher":
+            if link.watcher:
+                self._starts.append(protocol.clock())
+            link.watcher = message["pid"]
+        elif message["kind"] == "done" and message["run"] == self._awaited:
             self._acknowledged.set()
         elif message["kind"] == "wake":
             self._host.wake_loop()

@@ -48,6 +48,9 @@ class Card(Protocol):
     def fail(self, report: Report) -> None:
         """Give the cell an error with its diagnosis, since the kernel is about to be ended and cannot."""
 
+    def remove_inherited(self) -> None:
+        """Take down the card of a watcher that was killed, whose buttons are dead."""
+
     def offer_downloads(self, files: Sequence[Download]) -> None: ...
 
 
@@ -73,6 +76,9 @@ class TextCard:
     def fail(self, report: Report) -> None:
         print(f"\nCellStalled: {text.diagnosis(report)}", file=sys.stderr, flush=True)
 
+    def remove_inherited(self) -> None:
+        """What is printed stays."""
+
     def offer_downloads(self, files: Sequence[Download]) -> None:
         """It has no buttons, so nobody can have asked."""
 
@@ -80,8 +86,11 @@ class TextCard:
 class NotebookCard:
     """Three outputs: the report, which ticks; the widget or the plain buttons, never replaced; and the plain rest."""
 
-    def __init__(self, frontend: Frontend, on_click: Callable[[str], object]) -> None:
+    def __init__(
+        self, frontend: Frontend, on_click: Callable[[str], object], note_id: Callable[[str], None], inherited: str
+    ) -> None:
         self._frontend, self._on_click = frontend, on_click
+        self._note_id, self._inherited = note_id, inherited
         self._widget: CardWidget | None = None
         self._id = ""
         self._displayed: set[str] = set()
@@ -99,6 +108,7 @@ class NotebookCard:
             self._id, self._displayed, self._is_up = f"hw-{uuid.uuid4().hex[:12]}", set(), False
             self._clears, self._additions = output.clears, output.additions
         if not self._is_up:
+            self._note_id(self._id)
             self._new_widget()
         if self._widget:
             self._widget.update(report, offer)
@@ -126,6 +136,13 @@ class NotebookCard:
         self._display("report", line, {"hangwatch": report.summary()})
         self._close_widget()
         self._frontend.take_clicks(False)
+        self._note_id("")
+
+    def remove_inherited(self) -> None:
+        if self._inherited:
+            for part in ("report", "buttons", "rest"):
+                self._publish("update_display_data", f"{self._inherited}-{part}", {"text/html": html.NOTHING})
+            self._inherited = ""
 
     def fail(self, report: Report) -> None:
         diagnosis = text.diagnosis(report)
@@ -157,6 +174,9 @@ class NotebookCard:
     def _display(self, part: str, data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
         kind = "update_display_data" if part in self._displayed else "display_data"
         self._displayed.add(part)
-        transient = {"display_id": f"{self._id}-{part}"}
+        self._publish(kind, f"{self._id}-{part}", data, metadata)
+
+    def _publish(self, kind: str, display: str, data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
+        transient = {"display_id": display}
         content = {"data": {"text/plain": "", **data}, "metadata": metadata or {}, "transient": transient}
         self._frontend.publish(kind, content, metadata=metadata)

@@ -20,12 +20,14 @@ from ..probes.gpu import GpuProbe
 from .control import Control
 from .coroner import Coroner
 from .frontend import Frontend
+from .journal import Journal
 from .kernel import Kernel
 from .observer import Shared, Update
 from .requests import Requests
 from .rescue import Rescuer
 from .run import WatchedRun
 from .status import Status
+from .wakeful import stay_awake
 
 _GPU_IDLE_SECONDS = 3.0
 _LIVENESS_SECONDS = 1.0
@@ -34,14 +36,16 @@ _GATHER_SECONDS, _SMALL_BATCH = 0.05, 1 << 15
 
 
 class Watcher:
-    def __init__(self, channel: socket.socket, unpacker: protocol.Unpacker, hello: protocol.Message) -> None:
+    def __init__(
+        self, channel: socket.socket, unpacker: protocol.Unpacker, journal: Journal, hello: protocol.Message
+    ) -> None:
         self.kernel = Kernel(channel, hello)
         self.rescuer = Rescuer(self.kernel, lambda: self.call_soon(self._on_rescue))
         self.run: WatchedRun | None = None
         self.last_troubled: Evidence | None = None
         self.state_since = protocol.clock()
         self._state = State.IDLE
-        self._channel, self._unpacker = channel, unpacker
+        self._channel, self._unpacker, self._journal = channel, unpacker, journal
         self._frontend = Frontend(hello["folder"], hello["relay"]) if hello["relay"] else None
         self._shared = Shared(self.kernel, self._frontend, GpuProbe(), set())
         self._coroner = Coroner(self.kernel, hello["sentinel"], hello["parent"])
@@ -67,7 +71,8 @@ class Watcher:
             if self._channel.fileno() in ready:
                 if not (data := _receive(self._channel)):
                     return
-                for message in self._unpacker.feed(data):
+                self._journal.note(messages := self._unpacker.feed(data))
+                for message in messages:
                     self._guarded(self._on_message, message)
                 if self._unpacker.has_partial:
                     self.kernel.send("more")  # Wakes the sidecar, to send what did not fit.
@@ -136,7 +141,7 @@ class Watcher:
             case "started":
                 self._end_run("finished")
                 self._coroner.note_oom_kills(anew=True)
-                self.run = WatchedRun(self._shared, self.kernel, self.rescuer, message, self.call_soon)
+                self.run = WatchedRun(self._shared, self.kernel, self.rescuer, self._journal, message, self.call_soon)
                 self.run.on_report = self._on_report
                 self._state, self.state_since = State.WORKING, self.run.origin
             case "source":
@@ -194,11 +199,15 @@ def _receive(channel: socket.socket) -> bytes:
 
 def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])  # The sidecar thread, which may have started us, blocks them all.
+    stay_awake()
     channel, unpacker = socket.socket(fileno=0), protocol.Unpacker()
-    while not (messages := unpacker.feed(data := _receive(channel))):
-        if not data:
+    journal = Journal(int(os.environ[protocol.JOURNAL_VARIABLE]))
+    messages = journal.replay()
+    while not messages:
+        if not (data := _receive(channel)):
             return
-    watcher = Watcher(channel, unpacker, messages[0])
+        journal.note(messages := unpacker.feed(data))
+    watcher = Watcher(channel, unpacker, journal, messages[0])
     try:
         watcher.serve(messages[1:])
     finally:

@@ -97,7 +97,7 @@ class Observer:
         self.hands_off()
 
     def _follow(self) -> None:
-        late, has_failed = 0.0, False
+        late, has_failed = clock() - self._origin, False  # A watcher may take over in the middle of a run.
         while not self._stopped.is_set():
             started, paused = clock(), self._paused
             try:

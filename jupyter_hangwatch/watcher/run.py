@@ -15,6 +15,7 @@ from ..core.scene import Scene
 from ..probes import process
 from .card import Card, NotebookCard, TextCard
 from .climb import Climb
+from .journal import Journal
 from .kernel import Kernel
 from .observer import Observer, Shared, Update
 from .rescue import Rescuer
@@ -29,7 +30,13 @@ CallSoon = Callable[[Callable[[], None]], None]
 
 class WatchedRun:
     def __init__(
-        self, shared: Shared, kernel: Kernel, rescuer: Rescuer, started: protocol.Message, call_soon: CallSoon
+        self,
+        shared: Shared,
+        kernel: Kernel,
+        rescuer: Rescuer,
+        journal: Journal,
+        started: protocol.Message,
+        call_soon: CallSoon,
     ) -> None:
         self.number: int = started["run"]
         self.cell: str | None = started["cell"]
@@ -47,7 +54,9 @@ class WatchedRun:
             started["cpu"],
         )
         self._fail_after: float = started["fail_after"]
-        self._card: Card = NotebookCard(shared.frontend, self.click) if shared.frontend else TextCard()
+        self._card: Card = TextCard()
+        if shared.frontend:
+            self._card = NotebookCard(shared.frontend, self.click, journal.note_card, started.get("card", ""))
         self._climb = Climb(kernel, rescuer, self.origin, self._restart)
         self._latest: Update | None = None
         self._shown: Update | None = None
@@ -107,6 +116,7 @@ class WatchedRun:
             return  # Judged before the click.
         self._latest = update
         self.on_report(update)
+        self._card.remove_inherited()
         is_near = report.visible or progress.silent_for(update.evidence) > self._run.patience / 2
         if is_near and not self._card.prepare():
             return
@@ -148,6 +158,7 @@ class WatchedRun:
     def end(self, outcome: str) -> None:
         self.stop_observing()
         self._take_down(outcome.capitalize(), self._aftermath() if outcome == "interrupted" else "")
+        self._card.remove_inherited()
         if self._shared.frontend:
             self._shared.frontend.wait_until_relayed()
             self._shared.frontend.follow_output(False)
