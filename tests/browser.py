@@ -55,6 +55,9 @@ class Notebook:
         return self.cell(index).locator(".jp-OutputArea")
 
     def run(self, index):
+        # An error is shown before its cell has ended, and the kernel drops what is sent in between.
+        expect(self.page.locator(".jp-InputPrompt", has_text="[*]")).to_have_count(0)
+        self.wait_for_kernel()
         self.page.evaluate(
             """index => {
                 jupyterapp.shell.currentWidget.content.activeCellIndex = index;
