@@ -62,8 +62,10 @@ def _refuse(constant: str) -> None:
 def _check_format(snapshot: Any) -> None:
     if not isinstance(snapshot, dict) or "format" not in snapshot:
         raise ValueError("it is not a hangwatch snapshot")
-    if type(snapshot["format"]) is not int or snapshot["format"] != FORMAT:
-        found = repr(snapshot["format"])[:20]
+    found = repr(snapshot["format"])[:20]
+    if type(snapshot["format"]) is not int or snapshot["format"] < 1:
+        raise ValueError(f"it is damaged: its format is {found}, where hangwatch writes a whole number from 1")
+    if snapshot["format"] > FORMAT:
         raise ValueError(f"it has format {found}, and this version reads format {FORMAT}; upgrade jupyter_hangwatch")
 
 

@@ -1,5 +1,6 @@
 """Snapshots as files that people pass around."""
 
+import itertools
 import json
 import re
 import runpy
@@ -62,13 +63,14 @@ def test_a_snapshot_cut_short_anywhere_is_refused_as_such(length):
         ("<!doctype html>", "only the JSON form"),
         ('{"cells": []}', "not a hangwatch snapshot"),
         ('{"format": 2}', "format 2, and this version reads format 1"),
+        ('{"format": "1"}', "damaged: its format is '1'"),
         ('{"format": 1, "x": ' + "[" * 40 + "]" * 40 + "}", "nested more than 32"),
         ("[" * 200_000, "nested more than 32|not JSON"),
         (TEXT.replace('"patience": ', '"patience": NaN, "x": '), "NaN"),
         ('{"format": 1, "evidence": {"run": {"pid": 1, "source": "", "patience": -1}}}', "incomplete"),
         (TEXT.replace('"started": ', '"started": 1e300, "x": ', 1), "out of range"),
     ],
-    ids=range(9),
+    ids=itertools.count(),
 )
 def test_a_file_that_cannot_be_shown_is_refused_with_the_reason(tmp_path, content, complaint):
     (tmp_path / "a.json").write_text(content)
