@@ -27,6 +27,8 @@ DENIED = Unavailable(
 )
 _PYTHON_SECONDS, _NATIVE_SECONDS = 3.0, 10.0
 _HANDS_OFF_SECONDS = 3.0
+_MOST_READS = 8
+_OUTERMOST = ("_run_module_as_main", "<module>", "_bootstrap")
 _frame = functools.lru_cache(maxsize=4096)(Frame)  # One dump repeats the last, and one thread another.
 
 
@@ -49,6 +51,16 @@ class PySpy:
 
     def dump(self, pid: int, tids: Mapping[int, int], native: bool = False) -> tuple[Stack, ...] | Unavailable:
         """Only a native dump pauses the process. `tids` maps Python's thread identifiers to the system's."""
+        reads: list[tuple[Stack, ...]] = []
+        while True:
+            stacks = self._read(pid, tids, native)
+            if native or isinstance(stacks, Unavailable):
+                return stacks
+            reads.append(stacks)
+            if _is_whole(reads) or len(reads) == _MOST_READS:
+                return stacks
+
+    def _read(self, pid: int, tids: Mapping[int, int], native: bool) -> tuple[Stack, ...] | Unavailable:
         if not (program := find_program()):
             return ABSENT
         command = [program, "dump", "--json", "--pid", str(pid), "--native" if native else "--nonblocking"]
@@ -85,6 +97,15 @@ class PySpy:
                     self._running.wait(0.5)
                 except subprocess.TimeoutExpired:
                     return
+
+
+def _is_whole(reads: list[tuple[Stack, ...]]) -> bool:
+    """A call that returns while it is read cuts the running thread's stack short: half of the time on Python 3.10.
+
+    A greenlet or a callback from native code has no known outermost frame, so it counts once three reads agree.
+    """
+    running = next((stack for stack in reads[-1] if stack.holds_gil and stack.frames), None)
+    return not running or running.frames[-1].name in _OUTERMOST or sum(running in read for read in reads[-3:]) == 3
 
 
 def _stack(thread: dict[str, Any], tids: Mapping[int, int], pid: int) -> Stack:
