@@ -1,8 +1,12 @@
 """The ways out of a stuck cell, short of a rescue."""
 
+import sys
+
 import psutil
 import pytest
-from rig import CUDA_HANG, REGEX_HANG, SWALLOWING_HANG, load, wait_until
+from rig import CUDA_HANG, REGEX_HANG, SWALLOWING_HANG, TIMEOUT, load, wait_until
+
+from jupyter_hangwatch.probes import process, signals
 
 
 def draw_a_traceback(kernel):
@@ -236,6 +240,27 @@ def test_interrupt_spares_background_children_but_reaches_os_system(kernel):
     cell.click("Interrupt")
     cell.finish()
     assert kernel.run("print(status != 0, bystander.poll())").text() == "True None\n"
+
+
+def test_interrupt_reaches_os_system_in_a_kernel_that_was_just_paused(monkeypatch):
+    target = psutil.Popen([sys.executable, "-c", "import os; os.system('exec sleep 300')"], start_new_session=True)
+    read_thread = process.thread
+
+    def read_and_resume(pid, tid):
+        thread = read_thread(pid, tid)
+        target.resume()
+        return thread
+
+    try:
+        wait_until(lambda: "sleep" in [child.name() for child in target.children()])
+        target.suspend()
+        wait_until(lambda: target.status() == psutil.STATUS_STOPPED)
+        monkeypatch.setattr(process, "thread", read_and_resume)
+        signals.interrupt(target.pid)
+        assert target.wait(TIMEOUT) == 0
+    finally:
+        for each in [*target.children(), target] if target.is_running() else []:
+            each.kill()
 
 
 def test_interrupt_ends_a_top_level_await(kernel):

@@ -12,19 +12,28 @@ import psutil
 from . import context, process, procfs
 
 _GRACE_SECONDS = 1.0
+_SETTLE_SECONDS = 0.5
 
 
 def interrupt(kernel: int) -> None:
     """Only the kernel is signalled, so the cell's background children live on."""
     targets = [kernel]
     with contextlib.suppress(OSError):
-        # `os.system` ignores the signal while it waits, and leaves it to the command.
-        wait = process.thread(kernel, kernel).wait
-        if wait and wait.child and context.sigint(procfs.table(f"/proc/{kernel}/status")) == "ignored":
-            targets += [wait.child, *process.descendants(wait.child)]
+        if command := _system_command(kernel):
+            targets += [command, *process.descendants(command)]
     for pid in targets:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signal.SIGINT)
+
+
+def _system_command(kernel: int) -> int | None:
+    """`os.system` ignores the signal while it waits, and leaves it to the command."""
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while context.sigint(procfs.table(f"/proc/{kernel}/status")) == "ignored" and time.monotonic() < deadline:
+        if wait := process.thread(kernel, kernel).wait:
+            return wait.child
+        time.sleep(0.005)  # A thread that py-spy has just paused needs a moment to get back to its wait.
+    return None
 
 
 def end_child(kernel: int, pid: int, started: float) -> None:
