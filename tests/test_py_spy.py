@@ -1,12 +1,15 @@
 """Reading a process that is not paused."""
 
 import json
+import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jupyter_hangwatch.probes import pyspy
+from jupyter_hangwatch.probes import pyspy, syscalls
 
 RECURSION = """
 def fibonacci(n):
@@ -24,6 +27,13 @@ def test_a_quick_recursion_is_read_to_its_outermost_frame():
             target.kill()
     outermost = [dump[0].frames[-1].name for dump in dumps if isinstance(dump, tuple)]
     assert outermost.count("<module>") >= 15, dumps
+
+
+def test_a_threads_system_id_is_found_without_py_spys_help():
+    with ThreadPoolExecutor(1) as pool:
+        thread = pool.submit(threading.current_thread).result()
+        assert syscalls.tid_of(os.getpid(), thread.ident) == thread.native_id != os.getpid()
+    assert syscalls.tid_of(os.getpid(), 1) is None
 
 
 @pytest.mark.parametrize(
@@ -46,5 +56,5 @@ def test_a_stack_that_is_cut_short_is_read_again(tmp_path, monkeypatch, answers,
     program.write_text(f"#!/bin/sh\nhead -n 1 '{lines}' && sed -i 1d '{lines}'\n")
     program.chmod(0o755)
     monkeypatch.setattr(pyspy, "find_program", lambda: str(program))
-    [stack] = pyspy.PySpy().dump(1, {})
+    [stack] = pyspy.PySpy().dump(os.getpid(), {})
     assert " ".join(frame.name for frame in stack.frames) == taken

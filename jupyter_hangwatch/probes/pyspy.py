@@ -16,6 +16,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.evidence import Frame, Stack, Unavailable
+from . import syscalls
 
 ABSENT = Unavailable(
     "There are no native stacks, because py-spy is not installed.",
@@ -109,9 +110,10 @@ def _is_whole(reads: list[tuple[Stack, ...]]) -> bool:
 
 
 def _stack(thread: dict[str, Any], tids: Mapping[int, int], pid: int) -> Stack:
-    name = thread.get("thread_name") or ""
+    name, ident = thread.get("thread_name") or "", thread["thread_id"]
     # Before Python 3.11, py-spy learns the system's id only by pausing.
-    tid = tids.get(thread["thread_id"]) or thread.get("os_thread_id") or (pid if name == "MainThread" else 0)
+    tid = tids.get(ident) or thread.get("os_thread_id") or syscalls.tid_of(pid, ident)
+    tid = tid or (pid if name == "MainThread" else 0)
     frames = tuple(
         _frame(str(frame["name"]), library=str(frame["module"]))
         if frame.get("module")

@@ -34,6 +34,7 @@ _COLUMN = {"x86_64": 0, "aarch64": 1}.get(platform.machine())
 _NAMES = {} if _COLUMN is None else {number: name for name, row in _TABLE.items() for number in row[_COLUMN]}
 _FUTEX_PRIVATE, _FUTEX_COMMAND, _FUTEX_WAIT, _CONTENDED = 128, 127, 0, 2
 _MOST_FDS = 64
+_TID_IN_PTHREAD = {"x86_64": 720, "aarch64": 208}.get(platform.machine())
 
 
 def wait_of(pid: int, tid: int, wchan: str) -> Wait | None:
@@ -73,6 +74,11 @@ def wait_of(pid: int, tid: int, wchan: str) -> Wait | None:
     return Wait("other")
 
 
+def tid_of(pid: int, ident: int) -> int | None:
+    """Python's identifier of a thread is the address of glibc's record of it, which holds the system's id."""
+    return _tid_at(pid, ident + _TID_IN_PTHREAD) if _TID_IN_PTHREAD else None
+
+
 def signal_thread(pid: int, tid: int, number: int) -> bool:
     """False if the process has no handler for the signal, which would then kill it."""
     if not number or not procfs.has_signal(procfs.table(f"/proc/{pid}/status"), "SigCgt", number):
@@ -96,6 +102,10 @@ def _epoll_members(pid: int, fd: int) -> tuple[int, ...]:
 
 def _owner(pid: int, address: int) -> int | None:
     """In glibc a mutex begins with its lock word, a count and its owner's thread id."""
-    data = procfs.peek(pid, address, 12)
-    owner = struct.unpack("iii", data)[2] if len(data) == 12 else 0
-    return owner if owner > 0 and os.path.exists(f"/proc/{pid}/task/{owner}") else None
+    return _tid_at(pid, address + 8)
+
+
+def _tid_at(pid: int, address: int) -> int | None:
+    data = procfs.peek(pid, address, 4)
+    tid = struct.unpack("i", data)[0] if len(data) == 4 else 0
+    return tid if tid > 0 and os.path.exists(f"/proc/{pid}/task/{tid}") else None
