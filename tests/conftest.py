@@ -1,4 +1,5 @@
 import re
+import signal
 
 import pytest
 from browser import FLAGS, Notebook, chromium_path
@@ -9,6 +10,10 @@ from servers import Server
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A script's background job ignores SIGINT, and so would every process that the tests start.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
