@@ -18,6 +18,7 @@ _OUTPUT_TYPES = {"stream", "display_data", "update_display_data", "execute_resul
 _LARGEST_PARSED = 1 << 16
 _MOST_PER_DRAIN = 300
 _ECHO_SECONDS = 0.5
+_MOST_STDERR, _MOST_REQUESTS = 2000, 8
 
 
 @dataclass
@@ -25,7 +26,6 @@ class CellOutput:
     """What the running cell has sent to the notebook."""
 
     texts: list[str] = field(default_factory=list)
-    stderr: str = ""
     additions: int = 0
     clears: int = 0
 
@@ -36,6 +36,7 @@ class Frontend:
         self.output = CellOutput()
         self._description = description
         self._parent: dict[str, Any] = {}
+        self._stderr: dict[str | None, str] = {}  # By request: a cell's output can come before the news of its start.
         self._last_sent = self._last_echoed = ""
         self._lock = threading.Lock()  # The observer's thread reads the output too.
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
@@ -76,7 +77,7 @@ class Frontend:
         with self._lock:
             self._drain()
             texts, self.output.texts = tuple(self.output.texts), []
-            return texts, self.output.stderr
+            return texts, self._stderr.get(self._parent.get("msg_id"), "")
 
     def publish(self, kind: str, content: dict[str, Any], **extras: Any) -> None:
         # A lone surrogate, as in a file name that is not UTF-8, cannot be sent.
@@ -120,12 +121,18 @@ class Frontend:
     def _note(self, header: dict[str, Any], parent: dict[str, Any], content: bytes) -> None:
         if self._last_sent and header["session"] == self._session.session:
             self._last_echoed = header["msg_id"]
-        elif header["msg_type"] in _OUTPUT_TYPES and parent.get("msg_id") == self._parent.get("msg_id"):
+        elif header["msg_type"] in _OUTPUT_TYPES:
             fields = json.loads(content) if len(content) < _LARGEST_PARSED else {}
             text = fields.get("text") or f"{header['msg_type']} {hash(content)}"
-            output = self.output
-            output.texts = [*output.texts[-3:], text[-300:]]
-            output.clears += header["msg_type"] == "clear_output"
-            output.additions += header["msg_type"] in ("stream", "display_data")
             if fields.get("name") == "stderr":
-                output.stderr = (output.stderr + text)[-2000:]
+                self._keep_stderr(parent.get("msg_id"), text)
+            if parent.get("msg_id") == self._parent.get("msg_id"):
+                output = self.output
+                output.texts = [*output.texts[-3:], text[-300:]]
+                output.clears += header["msg_type"] == "clear_output"
+                output.additions += header["msg_type"] in ("stream", "display_data")
+
+    def _keep_stderr(self, request: str | None, text: str) -> None:
+        self._stderr[request] = (self._stderr.pop(request, "") + text)[-_MOST_STDERR:]
+        if len(self._stderr) > _MOST_REQUESTS:
+            del self._stderr[next(other for other in self._stderr if other != self._parent.get("msg_id"))]
