@@ -1,5 +1,6 @@
 """The card still names the line when py-spy is absent, broken or not allowed."""
 
+import contextlib
 import os
 import sys
 import venv
@@ -40,9 +41,21 @@ def test_denied_with_the_gil_held(denied):
     assert cell.finish().error == "KeyboardInterrupt"
 
 
-def test_denied_with_the_gil_free(denied):
-    report = denied.start("x = 1\nwhile x:\n    x = 1").report()
-    assert report["line"] in (2, 3) and report["causes"] == ["python-loop"]
+@pytest.mark.parametrize("on_one_core", [False, True])
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("x = 1\nwhile x: x = 1", "python-loop"),
+        ("import hashlib\nhashlib.pbkdf2_hmac('sha256', b'', b'', 2**31 - 1)", "native-loop"),
+    ],
+)
+def test_denied_with_the_gil_free(denied, code, cause, on_one_core):
+    if on_one_core:
+        for tid in os.listdir(f"/proc/{denied.pid}/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(tid), {min(os.sched_getaffinity(0))})
+    report = denied.start(code).report()
+    assert (report["line"], report["causes"]) == (2, [cause])
 
 
 def test_denied_and_starting_cuda(denied):

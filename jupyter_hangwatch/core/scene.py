@@ -266,11 +266,12 @@ class Scene(Listing):
         asked = self.evidence.unanswered_since
         if not recent or (asked is not None and asked <= self.here_since + GIL_SILENCE):
             return False
-        if recent[-1].holds_gil is None:
-            # Without py-spy: bytecode must stop to let the sidecar answer, and native code need not.
-            before = (t for look in self.evidence.looks[:1] for t in look.kernel.threads if t.tid == thread.tid)
-            return any(thread.wakeups > earlier.wakeups for earlier in before)
-        return 2 * sum(bool(stack.holds_gil) for stack in recent) >= len(recent)
+        mostly_held = 2 * sum(bool(stack.holds_gil) for stack in recent) >= len(recent)
+        if mostly_held or all(stack.holds_gil is not None for stack in recent):
+            return mostly_held
+        # Without py-spy: bytecode must stop to let the sidecar answer, and native code need not.
+        before = (t for look in self.evidence.looks[:1] for t in look.kernel.threads if t.tid == thread.tid)
+        return any(thread.wakeups > earlier.wakeups for earlier in before)
 
     @cached_property
     def in_one_call(self) -> bool:

@@ -77,9 +77,8 @@ class Sleepers:
         return found
 
 
-def wakeups(pid: int) -> int:
-    """Of the main thread."""
-    return int(procfs.table(f"/proc/{pid}/status").get("voluntary_ctxt_switches", 0))
+def wakeups(pid: int, tid: int) -> int:
+    return int(procfs.table(f"/proc/{pid}/task/{tid}/status").get("voluntary_ctxt_switches", 0))
 
 
 def still_running(pid: int, tids: list[int], seconds: float) -> list[int]:

@@ -45,19 +45,31 @@ class StackReader:
         frames = [frame for dump in evidence.dumps[-1:] for stack in dump.stacks for frame in stack.frames]
         names = {name for _, loop in scene.loops(frames) for name in syntax.iterated_names(loop)}
         most_frames = (_MOST_INSIDE_FRAMES if is_calm else 0) if self.has_py_spy else None
-        before, asked = process.wakeups(scene.pid), protocol.clock()
+        before, asked = self._wakeups(), protocol.clock()
         answer = self._kernel.ask(names, most_frames, _ANSWER_SECONDS) or {}
         stacks = tuple(decode(Stack, stack) for stack in answer.get("stacks", ()))
-        if self.has_py_spy:
-            # Bytecode gives up the GIL only after Python's switch interval, and must then sleep.
-            held = protocol.clock() - asked > _SWITCH_SECONDS and process.wakeups(scene.pid) > before
-            stacks = tuple(replace(stack, holds_gil=held and stack.tid == scene.pid) for stack in stacks)
+        # Bytecode gives up the GIL only after Python's switch interval.
+        held = bool(stacks) and protocol.clock() - asked > _SWITCH_SECONDS and self._cell_gave_way(scene, before)
+        if held or self.has_py_spy:
+            others = False if self.has_py_spy else None
+            stacks = tuple(replace(stack, holds_gil=held if stack.tid == scene.pid else others) for stack in stacks)
         if "inside" in answer:
             inside = decode(Inside, answer["inside"])
             exits = [replace(exit, at=exit.at and exit.at - self._origin) for exit in inside.exits]
             evidence = replace(evidence, inside=replace(inside, exits=tuple(exit for exit in exits if exit.at >= 0)))
             self._kernel.threads = inside.threads
         return self.with_silence(evidence), stacks
+
+    def _wakeups(self) -> tuple[int, int]:
+        """Of the cell's thread, and of the sidecar."""
+        pid, sidecar = self._kernel.pid, self._kernel.sidecar
+        return process.wakeups(pid, pid), process.wakeups(pid, sidecar) if sidecar else 0
+
+    def _cell_gave_way(self, scene: Scene, before: tuple[int, int]) -> bool:
+        """It sleeps while the sidecar has the GIL. On a shared core it may be preempted instead, and then the sign is
+        that the sidecar slept for more than its next question."""
+        cell, sidecar = (now - then for now, then in zip(self._wakeups(), before, strict=True))
+        return cell > 0 or (sidecar > 1 and scene.thread.state == "R" and not scene.busy_others)
 
     def with_silence(self, evidence: Evidence) -> Evidence:
         asked = self._kernel.asked_at
