@@ -219,8 +219,8 @@ class Kernel:
         self._log.close()
 
     def wait_for_end(self):
-        """Until the kernel and its watcher have both gone."""
-        wait_until(lambda: not self.manager.is_alive() and not self.sandbox.running("watcher.loop"), "the kernel's end")
+        """Until the kernel and its watcher have both gone. Before Linux 6.15, collecting it first loses its status."""
+        wait_until(lambda: not self.sandbox.running("watcher.loop") and not self.manager.is_alive(), "the kernel's end")
 
     def restart(self, now=True):
         self.client.stop_channels()  # It would take the old kernel's last messages for a live subscription.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -29,6 +30,19 @@ def test_a_death_is_listed_and_shown_once_and_only_to_its_own_notebook(start_ker
         later = start_kernel(name=f"{notebook}{len(shown)}")
         assert [report["state"] for report in later.run(load()).reports] == shown
     assert "The kernel died" in later.run("%hangwatch").text()
+
+
+@pytest.mark.skipif(tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15), reason="needs Linux 6.15")
+def test_the_signal_is_known_after_the_kernel_was_collected_even_on_a_python_like_condas(start_kernel):
+    kernel = start_kernel(prelude="import os; vars(os).pop('pidfd_open', None)")
+    kernel.run(load())
+    watcher = kernel.wait_for_watcher()
+    kernel.start(f"import os\nos.kill({watcher.pid}, {signal.SIGSTOP:d})\nos.kill(os.getpid(), {signal.SIGTERM:d})")
+    wait_until(lambda: not kernel.manager.is_alive())
+    kernel.wait_for_end()
+    kernel.restart()
+    [report] = kernel.run(load()).reports
+    assert "SIGTERM" in report["text"]
 
 
 def test_a_kernel_that_loads_by_default_shows_the_death_under_its_first_cell(start_kernel, sandbox):

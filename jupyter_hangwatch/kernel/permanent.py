@@ -18,6 +18,7 @@ from .descriptors import Descriptor
 from .folder import shared_folder
 
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
+_PIDFD_OPEN = 434  # The system call, since conda's builds of Python lack `os.pidfd_open`.
 
 
 @functools.cache
@@ -49,8 +50,9 @@ def memory_file(name: str) -> Descriptor:
 @functools.cache
 def own_pidfd() -> Descriptor | None:
     """Opened here, so that a watcher which starts after the kernel's end can still ask how it ended."""
-    with contextlib.suppress(AttributeError, OSError):
-        return Descriptor.taking(os.pidfd_open(os.getpid()))
+    number = ctypes.CDLL(None).syscall(*map(ctypes.c_long, (_PIDFD_OPEN, os.getpid(), 0)))
+    with contextlib.suppress(OSError):
+        return Descriptor.taking(number) if number >= 0 else None
     return None
 
 
