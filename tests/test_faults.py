@@ -58,6 +58,7 @@ def test_a_watcher_killed_while_the_gil_is_held_is_replaced_and_so_is_its_card(k
 
     kernel.run("import re\ndef check(text):\n    return re.match(r'(a+)+$', text)")
     cell = kernel.start("print('before')\ncheck('a' * 64 + '!')")
+    cell.until(lambda: len(displays()) == 3, "the whole card")  # Its button comes a moment sooner.
     dead_button = cell.button("Interrupt")
     kill_watcher(kernel)
     cell.widgets.pop(dead_button)
