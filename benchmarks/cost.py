@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import random
 import statistics
 import time
@@ -39,28 +40,41 @@ def _healthy():
 
 def _compare(name, setup, measure, rounds, turns):
     """Each round has fresh kernels, which then take turns. The second bare kernel shows the noise."""
-    ratios, order = {tool: [] for tool in TOOLS[1:]}, random.Random(0)
-    for _ in range(rounds):
+    wall, cpu = ({tool: [] for tool in TOOLS[1:]} for _ in range(2))
+    order = random.Random(0)
+    for number in range(rounds):
+        # py-spy's cost is plain, and slow to measure.
+        tools = [tool for tool in TOOLS if tool != "py-spy record" or number % 5 == 0]
         with contextlib.ExitStack() as stack:
-            kernels = {tool: stack.enter_context(kernel_with(tool, setup=setup)) for tool in TOOLS}
-            [recorder] = helpers(kernels["py-spy record"])
-            for turn in range(turns):
-                times = {}
-                # py-spy's cost is plain, and slow to measure.
-                taking_part = [tool for tool in TOOLS if tool != "py-spy record" or turn % 4 == 0]
-                for tool in order.sample(taking_part, len(taking_part)):
-                    (recorder.resume if tool == "py-spy record" else recorder.suspend)()
-                    times[tool] = measure(kernels[tool])
-                for tool in ratios.keys() & times:
-                    ratios[tool].append(times[tool] / times["bare"])
-    row(name, *map(_median_and_margin, ratios.values()))
+            kernels = {t: stack.enter_context(kernel_with(t, setup=setup)) for t in order.sample(tools, len(tools))}
+            taken = _take_turns(kernels, measure, turns, order)
+        for tool in tools[1:]:
+            for ratios, times, bare in zip((wall, cpu), taken[tool], taken["bare"], strict=True):
+                ratios[tool].append(statistics.median(map(operator.truediv, times, bare)))
+    row(name, "wall time", *map(_mean_and_margin, wall.values()))
+    row(name, "CPU time", *map(_mean_and_margin, cpu.values()))
 
 
-def _median_and_margin(values):
-    """The margin is half of the median's 95% interval, by the bootstrap."""
+def _take_turns(kernels, measure, turns, order):
+    """The wall times of each kernel, and its CPU times with those of the processes that its tool has added."""
+    added = {tool: helpers(kernel) for tool, kernel in kernels.items()}
+    taken = {tool: ([], []) for tool in kernels}
+    for _ in range(turns):
+        for tool in order.sample(list(kernels), len(kernels)):
+            for recorder in added.get("py-spy record", ()):
+                (recorder.resume if tool == "py-spy record" else recorder.suspend)()
+            processes = [psutil.Process(kernels[tool].pid), *added[tool]]
+            before = cpu_seconds(processes)
+            taken[tool][0].append(measure(kernels[tool]))
+            taken[tool][1].append(cpu_seconds(processes) - before)
+    return taken
+
+
+def _mean_and_margin(values, digits=2):
+    """The margin is half of the mean's 95% interval, by the bootstrap."""
     draw = random.Random(0).choices
-    medians = sorted(statistics.median(draw(values, k=len(values))) for _ in range(1000))
-    return f"{statistics.median(values):.2f} ± {(medians[975] - medians[25]) / 2:.2f}"
+    means = sorted(statistics.mean(draw(values, k=len(values))) for _ in range(1000))
+    return f"{statistics.mean(values):.{digits}f} ± {(means[975] - means[25]) / 2:.{digits}f}"
 
 
 def loading(rounds=9):
@@ -76,15 +90,15 @@ def loading(rounds=9):
     row(f"{1000 * statistics.median(times):.0f} ms", f"imports of numpy, ipywidgets or pynvml: {len(heavy)}")
 
 
-def round_trip(rounds=6):
+def round_trip(rounds=20):
     """Time, as a ratio to a bare kernel's: ours, hanging_threads, py-spy record, a second bare kernel"""
-    _compare("empty cell", "pass", lambda kernel: sum(seconds_of(kernel, "pass") for _ in range(25)), rounds, 20)
+    _compare("empty cell", "pass", lambda kernel: sum(seconds_of(kernel, "pass") for _ in range(25)), rounds, 10)
 
 
-def messages(rounds=6):
+def messages(rounds=15):
     """The same, for output"""
     for name, (setup, code) in MESSAGES.items():
-        _compare(name, setup, functools.partial(seconds_of, code=code), rounds, 10)
+        _compare(name, setup, functools.partial(seconds_of, code=code), rounds, 5)
 
 
 def healthy_cells(rounds=6):
@@ -113,7 +127,7 @@ def healthy_cpu(rounds=4):
                 seconds_of(kernel, f"for _ in range({count}):\n    _ = {step}")
                 ours, cell = (now - then for now, then in zip(times(), before, strict=True))
                 ratios.append(1 + ours / cell)
-        row(name, f"{statistics.median(ratios):.4f}", f"from {min(ratios):.4f} to {max(ratios):.4f}")
+        row(name, _mean_and_margin(ratios, 4))
 
 
 def proven_deadlock(rounds=3):

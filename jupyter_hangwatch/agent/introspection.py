@@ -125,7 +125,15 @@ def _users_stacks(
 
 def runs_cell(frame: FrameType) -> bool:
     """IPython's frame, from which each statement of a cell is called."""
-    return frame.f_code.co_name == "run_code" and file_of(frame.f_code).endswith("interactiveshell.py")
+    return frame.f_code.co_name == "run_code" and frame.f_code.co_filename.endswith("interactiveshell.py")
+
+
+def is_in_cell() -> bool:
+    """Whether a cell has called the caller. Every cell pays for this three times, so it makes no call for a frame."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not (frame.f_code.co_name == "run_code" and runs_cell(frame)):
+        frame = frame.f_back
+    return frame is not None
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:

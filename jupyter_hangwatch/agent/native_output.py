@@ -20,6 +20,7 @@ from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.this_process import Descriptor
 
 _FLUSH_SECONDS = 0.2
+_MOST_FLUSHES = 4  # A background child may never stop writing.
 _SMALL, _GATHER_SECONDS = 1 << 14, 0.001  # Many small writes then cost one turn with the GIL.
 
 
@@ -75,7 +76,9 @@ class NativeOutput:
 
     def flush(self) -> None:
         """Hand on what the cell has written, before ipykernel ends the cell."""
-        for _ in range(4 if self.taps else 0):  # A background child may never stop writing.
+        if not self.taps:
+            return
+        for _ in range(_MOST_FLUSHES):
             if not self._is_behind():
                 return
             self._passed.clear()

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 _NOTE = 8192  # Bytes, with a length in front.
 _LENGTH = struct.Struct("H")
-_INCOMING = 1 << 15
+LARGEST_PIECE = 1 << 15  # Of native output.
 _STATEMENT, _DIAGNOSIS = 0, _NOTE
 _TAILS = {1: 2 * _NOTE, 2: 3 * _NOTE}
-_INCOMING_STARTS = {1: 4 * _NOTE, 2: 4 * _NOTE + _INCOMING}
-SIZE = 4 * _NOTE + 2 * _INCOMING
+_INCOMING_STARTS = {1: 4 * _NOTE, 2: 4 * _NOTE + LARGEST_PIECE}
+SIZE = 4 * _NOTE + 2 * LARGEST_PIECE
 
 
 class Statement(NamedTuple):
@@ -29,7 +29,7 @@ class CrashBuffer:
     def begin(self) -> None:
         """Forget the last cell."""
         for start in (_STATEMENT, _DIAGNOSIS, *_TAILS.values()):
-            self._write(start, b"")
+            _LENGTH.pack_into(self._memory, start, 0)
 
     @property
     def statement(self) -> Statement | None:
@@ -51,7 +51,7 @@ class CrashBuffer:
     def take(self, pipe: int, stream: int) -> bytes:
         """Reads native output straight into this memory, because the reader may never get the GIL again."""
         start = _INCOMING_STARTS[stream]
-        count = os.readv(pipe, [memoryview(self._memory)[start : start + _INCOMING]])
+        count = os.readv(pipe, [memoryview(self._memory)[start : start + LARGEST_PIECE]])
         data = self._memory[start : start + count]
         self._write(_TAILS[stream], self._read(_TAILS[stream]) + data)
         self._memory[start : start + count] = bytes(count)
@@ -60,7 +60,7 @@ class CrashBuffer:
     def output(self, stream: int) -> bytes:
         """The end of what the cell's native code wrote to descriptor 1 or 2."""
         start, tail = _INCOMING_STARTS[stream], self._read(_TAILS[stream])
-        incoming = self._memory[start : start + _INCOMING].rstrip(b"\0")
+        incoming = self._memory[start : start + LARGEST_PIECE].rstrip(b"\0")
         return tail if tail.endswith(incoming) else tail + incoming
 
     def _read(self, start: int) -> bytes:

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar, get_args
 
 M = TypeVar("M")
+_encode = json.JSONEncoder(default=str, check_circular=False).encode
 
 
 def pack(message: tuple[Any, ...]) -> bytes:
-    return json.dumps([type(message).__name__, *message], default=str).encode() + b"\n"
+    return _encode([type(message).__name__, *message]).encode() + b"\n"
 
 
 def _construct(fields: list[Any], kind: Any) -> Any:

@@ -18,6 +18,7 @@ from jupyter_hangwatch.agent import introspection, thread_deaths
 from jupyter_hangwatch.agent.crash_reporting import fault_log, shared_crash_buffer
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.agent.force_stop import forced_stop
+from jupyter_hangwatch.agent.introspection import is_in_cell
 from jupyter_hangwatch.agent.link import Link
 from jupyter_hangwatch.agent.native_output import native_output
 from jupyter_hangwatch.agent.responder import Responder
@@ -40,7 +41,7 @@ from jupyter_hangwatch.model.messages import (
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.paths import slashed
 from jupyter_hangwatch.platforms.this_process import Descriptor, clock
-from jupyter_hangwatch.transport import addresses
+from jupyter_hangwatch.transport import addresses, crash_buffer
 
 _MOST_HISTORY = 4 << 20  # Characters of earlier cells that a new watcher is given.
 
@@ -49,6 +50,7 @@ class Hooks:
     def __init__(self, shell: Any, settings: HangWatch, channel: relay.Relay | None) -> None:
         self._shell, self._settings, self._relay = shell, settings, channel
         self._pid, self._tid = os.getpid(), this_process.main_thread_id()
+        self._ident = threading.main_thread().ident
         self._runs = 0
         self._run: RunStarted | None = None
         self._options, self._is_attended = CellOptions(), False
@@ -68,8 +70,10 @@ class Hooks:
         thread_deaths.remember()
         this_process.dump_stack_at_death(fault_log().number)
         native_output.install(relay.captured_streams())
+        if native_output.taps:
+            relay.read_native_output_by(crash_buffer.LARGEST_PIECE)
         self._force_signal = forced_stop.install()
-        if _in_a_cell():  # The rest of the cell that loads us is watched too.
+        if is_in_cell():  # The rest of the cell that loads us is watched too.
             self._begin(self._current_source(), self._current_count())
         self._responder.start()
         self._shell.events.register("pre_run_cell", self._before_cell)
@@ -78,7 +82,7 @@ class Hooks:
         self._cache, self._shell.compile.cache = self._shell.compile.cache, self._cache_and_tell
         self._run_code, self._shell.run_code = self._shell.run_code, self._note_and_run
         atexit.register(self._at_exit)
-        if _in_a_cell():
+        if is_in_cell():
             self._tell_of_previous_kernel()
 
     def remove(self) -> None:
@@ -100,11 +104,14 @@ class Hooks:
 
     def _is_ours(self) -> bool:
         """Cells on a subshell's thread, or in a forked worker, are not watched."""
-        return threading.current_thread() is threading.main_thread() and os.getpid() == self._pid
+        return threading.get_ident() == self._ident and os.getpid() == self._pid
 
     def _before_cell(self, info: Any) -> None:
         with contextlib.suppress(Exception):
-            if self._is_ours() and not _in_a_cell():
+            if self._is_ours() and not is_in_cell():
+                # This goes first, or each of our system calls would hand the GIL to the output thread and back.
+                if self._relay:
+                    self._relay.flush()
                 self._responder.check_watcher()
                 # If we were loaded at the kernel's start, there was no cell to show this under.
                 if self._must_tell_of_previous and info.store_history:
@@ -113,8 +120,6 @@ class Hooks:
                 self._begin(info.raw_cell, None)
                 if self._run:
                     self._responder.send(self._run)
-                    if self._relay:
-                        self._relay.flush()
 
     def _tell_of_changes(self) -> None:
         if (named := host.named_by_front_end()) and named != self._host:
@@ -127,7 +132,7 @@ class Hooks:
     def _after_cell(self, result: Any) -> None:
         # A click that comes as the cell ends has nothing left to interrupt.
         with contextlib.suppress(Exception, KeyboardInterrupt):
-            if self._is_ours() and not _in_a_cell():
+            if self._is_ours() and not is_in_cell():
                 forced_stop.disarm()
                 error = result and (result.error_before_exec or result.error_in_exec)
                 stopped = result is None or isinstance(error, (KeyboardInterrupt, asyncio.CancelledError))
@@ -192,7 +197,7 @@ class Hooks:
                 source = CellSource(
                     slashed(file), transformed_code, raw_code or transformed_code, number, running=False
                 )
-                if run and not _in_a_cell():
+                if run and not is_in_cell():
                     self._run = run._replace(execution_count=number)
                     source = source._replace(running=True)
                 elif run and run.source.lstrip().startswith("%%"):  # A magic runs its body as a cell of its own.
@@ -266,7 +271,3 @@ class Hooks:
                 break
             is_running = bool(run and run.execution_count == count)
             yield CellSource(slashed(file), code, self._typed(count) or code, count, is_running)
-
-
-def _in_a_cell() -> bool:
-    return any(map(introspection.runs_cell, introspection.outward(sys._getframe())))

@@ -22,6 +22,7 @@ from jupyter_hangwatch.integrations.ipython.proxy import Proxy
 from jupyter_hangwatch.model.messages import COMM_PREFIX, RelayAccess
 from jupyter_hangwatch.transport import addresses
 
+_FLUSH_SECONDS, _SPLICE_SECONDS = 0.1, 5.0
 _STREAM_ATTRIBUTES = ("socket", "io_loop", "poller", "_fd", "_handle_events")
 _STREAM_SHORTCUTS = ("getsockopt", "setsockopt", "getsockopt_string", "setsockopt_string")
 
@@ -46,7 +47,10 @@ class Relay:
 
     def flush(self) -> None:
         """Let "busy" and "execute_input" leave before the cell can take the GIL."""
-        _run_on(self.app.iopub_thread.schedule, lambda: None, seconds=0.1)
+        unsent = threading.Lock()  # Every cell waits here, and a lock costs less than an event.
+        unsent.acquire()
+        self.app.iopub_thread.schedule(unsent.release)
+        unsent.acquire(timeout=_FLUSH_SECONDS)
 
     def access(self) -> RelayAccess:
         return RelayAccess(self.app.session.key.hex(), self.app.session.signature_scheme, self.sees_clicks)
@@ -76,6 +80,12 @@ def captured_streams() -> dict[int, int]:
             if os.path.sameopenfile(reader, number):
                 captured[number] = reader
     return captured
+
+
+def read_native_output_by(size: int) -> None:
+    """ipykernel takes the GIL for each 1,000 bytes that it reads. Larger pieces make up for the time that we add."""
+    if module := sys.modules.get("ipykernel.iostream"):
+        module.PIPE_BUFFER_SIZE = size  # type: ignore[attr-defined]
 
 
 def cell_numbers(shell: Any) -> dict[str, int]:
@@ -120,7 +130,7 @@ def _require(owner: object, names: tuple[str, ...]) -> None:
         raise RelayError(f"{type(owner).__name__} has no {missing[0]}")
 
 
-def _run_on(schedule: Callable[[Callable[[], None]], object], work: Callable[[], None], seconds: float = 5.0) -> bool:
+def _run_on(schedule: Callable[[Callable[[], None]], object], work: Callable[[], None]) -> bool:
     done = threading.Event()
     errors: list[Exception] = []
 
@@ -132,7 +142,7 @@ def _run_on(schedule: Callable[[Callable[[], None]], object], work: Callable[[],
         done.set()
 
     schedule(run)
-    finished = done.wait(seconds)
+    finished = done.wait(_SPLICE_SECONDS)
     if errors:
         raise RelayError(str(errors[0]))
     return finished
