@@ -12,7 +12,9 @@ from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.processes import FileKind, ThreadState, WaitKind
 from jupyter_hangwatch.model.report import Report, State
 
-_LONGEST_REST = 5.0
+_LONGEST_REST, _LONGEST_LIGHT_REST = 5.0, 2.0
+_THREADS_PER_SECOND = 50  # Reading so many stacks a second takes about 1% of a core.
+_SHARE_OF_A_CORE = 0.02
 
 
 def tick(evidence: Evidence, is_light: bool = False) -> float:
@@ -22,14 +24,25 @@ def tick(evidence: Evidence, is_light: bool = False) -> float:
     return max(quick, min(1.25, shortest / 8)) if is_light else quick
 
 
-def rest_under_card(evidence: Evidence, report: Report) -> float:
-    """Seconds to the next sample. The longer a report has stood, the less likely it is to change in the next second."""
+def rest_under_card(evidence: Evidence, report: Report, work: float) -> float:
+    """Seconds to the next sample. The longer a report has stood, the less likely it is to change in the next second.
+
+    `work` is the time that the last tick took, which is long for a huge process.
+    """
     shortest = evidence.run.soonest_report
     has_stirred = any(
         evidence.now - at < shortest for at in (*evidence.unconfirmed_signs.values(), evidence.interrupted_at) if at
     )
     is_still = report.state is State.STALLED or (report.visible and cell_thread(evidence).in_one_call)
-    return min((report.silence - shortest) / 2.5, shortest / 2, _LONGEST_REST) if is_still and not has_stirred else 0.0
+    wanted = max((report.silence - shortest) / 2.5, work / _SHARE_OF_A_CORE)
+    return min(wanted, shortest / 2, _LONGEST_REST) if is_still and not has_stirred else 0.0
+
+
+def rest_after_progress(evidence: Evidence) -> float:
+    """Seconds to the next light check. If a cell sticks meanwhile, its report comes at most that much later."""
+    signs = (progress.OUTPUT, progress.ADVANCED, *progress.MEMORY)
+    was_just_renewed = evidence.now in map(evidence.signs.get, signs)
+    return min(_LONGEST_LIGHT_REST, evidence.run.soonest_report / 5) if was_just_renewed else 0.0
 
 
 def is_at_rest(evidence: Evidence) -> bool:
@@ -95,7 +108,9 @@ def dump_interval(evidence: Evidence) -> float:
     last = evidence.dumps[-1].at if len(evidence.dumps) > 1 else -1.0
     are_parked = all(thread.parked_since < last for thread in (cell, *cell.peers.in_python))
     if are_parked and not cell.stack.awaiting and not cell.reading.hides_wakeups:
-        return min(30.0, max(shortest / 3, (evidence.now - cell.parked_since) / 4))  # No stack can have changed.
+        # No stack can have changed.
+        affordable = len(cell.process.threads) / _THREADS_PER_SECOND if silence > shortest else 0.0
+        return min(30.0, max(shortest / 3, (evidence.now - cell.parked_since) / 4, affordable))
     if silence > 3 * shortest:
         return 4.0
     if cell.process.gil.is_held and silence < shortest / 3 and evidence.now > 2 * shortest:

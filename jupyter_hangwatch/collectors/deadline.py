@@ -6,9 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-import psutil
-
 from jupyter_hangwatch.model.evidence import Unavailable
+from jupyter_hangwatch.platforms import processes
 
 T = TypeVar("T")
 
@@ -26,9 +25,9 @@ class Deadline:
         def work() -> None:
             try:
                 results.append(probe())
-            except (PermissionError, psutil.AccessDenied):
+            except processes.REFUSALS:
                 results.append(Unavailable(f"The system does not allow reading {self._subject}."))
-            except (OSError, psutil.Error, ValueError, IndexError) as error:
+            except processes.FAILURES as error:
                 results.append(Unavailable(f"Reading {self._subject} failed: {error}"))
 
         if not (self._thread and self._thread.is_alive()):

@@ -14,6 +14,8 @@ if TYPE_CHECKING or IS_LINUX:
     from jupyter_hangwatch.platforms.linux.machine import has_host_pids, is_wsl, limitations, limits, system_facts
     from jupyter_hangwatch.platforms.linux.memory import ChangedPages, traces_on_stacks
     from jupyter_hangwatch.platforms.linux.process import (
+        FAILURES,
+        REFUSALS,
         ThreadCache,
         children,
         descendants,
@@ -40,6 +42,8 @@ else:
     from jupyter_hangwatch.platforms.portable.signals import *  # noqa: F403
 
 __all__ = [
+    "FAILURES",
+    "REFUSALS",
     "TRACING_REMEDY",
     "ChangedPages",
     "OomKills",

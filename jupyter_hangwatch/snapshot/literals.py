@@ -32,7 +32,7 @@ _SHORTEST_ECHO = 6  # A shorter literal would match too much by chance.
 
 def removed_from(evidence: Evidence, other_cells: Iterable[str] = ()) -> Evidence:
     """`other_cells` may have defined a literal that the cell's error output repeats."""
-    report = judge(evidence, detail=Detail.IN_FULL)
+    report = judge(evidence, detail=Detail.ALWAYS)
     quoted = {span for cause in report.causes for text in cause.seen for _, span in CODE_SPAN.findall(text)}
     masker, counts = SourceMasker(lambda literal: _is_needed(literal, quoted)), Counter[str]()
     sources = {

@@ -83,7 +83,7 @@ class Masker:
     def __init__(self, home: str = "", secrets: Iterable[str] = ()) -> None:
         """`secrets` are masked wherever they stand."""
         self._secrets = sorted((each for each in secrets if len(each) >= 8 and "\n" not in each), key=len, reverse=True)
-        self.path = functools.cache(self._path)
+        self.path, self.text = functools.cache(self._path), functools.cache(self._text)
         home = home.rstrip("/")
         self._home = re.compile(rf"(?<![\w.~-]){re.escape(home)}(?![\w-]|\.\w)") if home else None
 
@@ -95,6 +95,6 @@ class Masker:
     def source(self, text: str) -> str:
         return _without_secrets(self.path(text))
 
-    def text(self, text: str) -> str:
+    def _text(self, text: str) -> str:
         """Output, a command line, or anything else that is not Python."""
         return _LOGGED.sub(_argument, self.source(text))

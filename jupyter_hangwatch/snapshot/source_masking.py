@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import io
 import itertools
 import re
@@ -18,6 +19,7 @@ _PYTHON_MAGICS = {"time", "timeit", "capture", "prun", "hangwatch"}  # What foll
 _PROGRAM = re.compile(r"[\w./{}-]{1,40}")
 _OPENING = re.compile(r"[A-Za-z]*")
 _PLACEHOLDER = re.compile(r"hangwatch_escape_(\d+)")
+_Span = tuple[tuple[int, int], tuple[int, int], bool]  # Its start, its end, and whether it is a comment.
 
 
 class SourceMasker:
@@ -66,16 +68,13 @@ class SourceMasker:
 
     def python(self, text: str) -> str:
         lines = re.split(r"\r\n?|\n", text)
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                ast.parse(text)
-                tokens = list(tokenize.generate_tokens(io.StringIO("\n".join(lines)).readline))
-        except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError):
+        whole = "\n".join(lines)
+        # IPython adds a newline to the cell as it was typed. Without that, both are read only once.
+        if (spans := _spans_in(whole.removesuffix("\n"))) is None:
             return "\n".join(line if _PLACEHOLDER.fullmatch(line.strip(" \t#")) else self._line(line) for line in lines)
         starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
-        whole, pieces, done = "\n".join(lines), [], 0
-        for (first_row, first_column), (last_row, last_column), is_comment in _texts_in(tokens):
+        pieces, done = [], 0
+        for (first_row, first_column), (last_row, last_column), is_comment in spans:
             start, end = starts[first_row - 1] + first_column, starts[last_row - 1] + last_column
             pieces += [whole[done:start], (self._comment if is_comment else self._string)(whole[start:end])]
             done = end
@@ -100,7 +99,19 @@ class SourceMasker:
         return f"{'b' * ('b' in prefix)}{quote}{self._numbered(repr(value))}{chr(10) * token.count(chr(10))}{quote}"
 
 
-def _texts_in(tokens: Iterable[tokenize.TokenInfo]) -> Iterator[tuple[tuple[int, int], tuple[int, int], bool]]:
+@functools.lru_cache(maxsize=16)
+def _spans_in(text: str) -> list[_Span] | None:
+    """None if it is not Python."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(text)
+            return list(_texts_in(tokenize.generate_tokens(io.StringIO(text).readline)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError):
+        return None
+
+
+def _texts_in(tokens: Iterable[tokenize.TokenInfo]) -> Iterator[_Span]:
     """The start and end of each string and comment. From Python 3.12, a formatted string is many tokens."""
     opened: list[tuple[int, int]] = []
     for token in tokens:

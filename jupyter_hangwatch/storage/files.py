@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -20,6 +19,8 @@ class Origin(NamedTuple):
     @property
     def tag(self) -> str:
         """The end of a file's name, by which a load finds its own files without opening any."""
+        import hashlib  # It loads OpenSSL, which would be a tenth of a healthy cell's watcher.
+
         return ".".join(hashlib.sha256(os.fsencode(part)).hexdigest()[:12] if part else "none" for part in self)
 
     def owns(self, path: Path) -> bool:

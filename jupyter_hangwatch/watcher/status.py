@@ -53,7 +53,7 @@ class StatusWriter:
         if report.state is not State.STALLED:
             return
         self._stalled, news = update.evidence, (report.diagnosis, update.evidence.native is None)
-        if news != self._saved or clock() >= self._refresh_at:
+        if update.settled and (news != self._saved or clock() >= self._refresh_at):
             self._refresh = _FIRST_REFRESH if news != self._saved else min(2 * self._refresh, _LONGEST_REFRESH)
             self._saved, self._refresh_at = news, clock() + self._refresh
             self._pending.put(lambda: self._keep(update.evidence))

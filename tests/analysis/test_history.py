@@ -1,13 +1,14 @@
 """Evidence over time, on a simulated clock."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from jupyter_hangwatch.analysis import history
+from jupyter_hangwatch.analysis import history, schedule
 from jupyter_hangwatch.model.evidence import Context, Evidence, Run
 from jupyter_hangwatch.model.processes import Sample, Thread, ThreadState
-from jupyter_hangwatch.model.report import State
+from jupyter_hangwatch.model.report import Report, State
 from jupyter_hangwatch.model.stacks import Dump, Frame, Source, Stack
 from jupyter_hangwatch.verdict.judge import judge
 
@@ -29,6 +30,18 @@ def spin(seconds, each=lambda at: {}, frames=(IN_LOOP,)):
 @given(st.integers(1, 90))
 def test_an_endless_loop_is_quiet_from_quiet_after_and_never_stalled(seconds):
     assert judge(spin(seconds)).state is (State.QUIET if seconds >= 30 else State.WORKING)
+
+
+def test_the_watcher_rests_only_right_after_a_sign_of_progress():
+    assert schedule.rest_after_progress(spin(20, lambda at: {"rss": at << 21})) == 2
+    assert schedule.rest_after_progress(spin(20, lambda at: {"rss": min(at, 19) << 21})) == 0
+
+
+@given(st.floats(0, 60))
+def test_a_process_that_is_slow_to_read_is_read_less_often_under_a_card(work):
+    evidence, stalled = spin(11), Report(State.STALLED, silence=10)
+    assert schedule.rest_under_card(evidence, stalled, work) == pytest.approx(min(50 * work, 5))
+    assert schedule.rest_under_card(evidence, Report(State.WORKING), work) == 0
 
 
 def test_evidence_and_chart_stay_small_and_still_span_the_run():

@@ -36,7 +36,7 @@ def test_which_loops_are_sure_to_end(header, bounded):
 
 
 def test_a_loop_around_a_definition_is_not_around_its_body():
-    assert syntax.loops("while True:\n    def f():\n        work()", 3) == []
+    assert syntax.loops("while True:\n    def f():\n        work()", 3) == ()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Loading, settings, magics, and leaving nothing behind."""
 
+import re
 import sys
 
 import pexpect
@@ -15,6 +16,22 @@ def test_loading_is_silent_and_light(start_kernel):
     heavy = "import sys; print({'numpy', 'ipywidgets', 'pynvml', 'msgspec', 'jinja2'} & set(sys.modules))"
     assert kernel.run(heavy).text() == "set()\n"
     assert psutil.Process(kernel.pid).children() == []  # `os.wait()` in a cell would hang on one.
+
+
+def test_the_watcher_of_a_healthy_cell_loads_no_large_library(start_kernel, sandbox):
+    kernel = start_kernel()
+    kernel.run(load(patience=2, quiet_after=60))
+    kernel.run("import time\nfor n in range(40):\n    print(n)\n    time.sleep(0.1)")
+    mapped = [each.path for each in kernel.wait_for_watcher().memory_maps()]
+    assert any("msgspec" in path for path in mapped)
+    assert [path for path in mapped if re.search("libssl|libcrypto|_asyncio|psutil", path)] == []
+
+
+def test_a_front_end_hears_that_a_cell_has_begun_even_if_that_takes_the_gil_at_once(kernel):
+    kernel.run("import re\nbacktrack = re.compile('(a+)+$').match")
+    cell = kernel.start("backtrack('a' * 64 + '!')")
+    cell.report()
+    assert [message["msg_type"] for message in cell.messages[:2]] == ["status", "execute_input"]
 
 
 def test_loading_twice_reloading_and_unloading(kernel, sandbox):

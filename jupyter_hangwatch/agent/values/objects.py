@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import collections
 import contextlib
 import dis
@@ -117,7 +116,7 @@ def describe(value: Any) -> dict[str, Any]:
 
 
 def _is_task_of_main_thread(value: Any) -> bool:
-    loop = value.get_loop() if type(value) is asyncio.Task else None
+    loop = value.get_loop() if is_known(value, "_asyncio", "Task") else None
     return bool(inspect.getattr_static(loop, "_thread_id", None) == threading.main_thread().ident)
 
 

@@ -79,6 +79,11 @@ class ProcessView(abc.ABC):
         return {thread.tid: thread for thread in self.reading.threads}
 
     @cached_property
+    def thread_names(self) -> dict[int, str]:
+        """Those that Python has given."""
+        return {thread.tid: thread.name for thread in self.inside.threads}
+
+    @cached_property
     def internal_tids(self) -> set[int]:
         """Jupyter's threads, and ours."""
         known = {thread.tid for thread in self.inside.threads if thread.is_internal}

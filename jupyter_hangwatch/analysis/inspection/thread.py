@@ -35,7 +35,7 @@ class ThreadView:
     @cached_property
     def name(self) -> str:
         process = self.process
-        names = [thread.name for thread in process.inside.threads if thread.tid == self.tid]
+        names = [process.thread_names.get(self.tid)]
         names += [stack.name for dump in process.dumps[-1:] if (stack := dump.of(self.tid))]
         return next(filter(None, [*names, self.reading.name]), str(self.tid))
 

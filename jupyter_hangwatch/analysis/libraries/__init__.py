@@ -69,10 +69,11 @@ def advice_for(thread: ThreadView) -> list[Advice]:
 
 
 def _matches(user_code: UserCode, frames: Sequence[Frame]) -> Iterator[Advice]:
-    loops = [loop for _, loop in user_code.loops(frames)]
+    frames = list(dict.fromkeys(frames))  # A recursion repeats a few frames thousands of times.
+    loops = user_code.loops(frames)
     found = [entry for frame in frames for entry in _entries_for(frame.file, frame.function)]
     statements = [user_code.text_of(frame) for frame in user_code.user_frames(frames)[:1]]
-    statements += [user_code.text_of(frame, structure.line_of(loop)) for frame, loop in user_code.loops(frames)]
+    statements += [user_code.text_of(frame, structure.line_of(loop)) for frame, loop in loops]
     found += [entry for entry in entries() if not entry.file]
     for entry in found:
         is_typed = isinstance(entry, Advice) and any(re.search(entry.typed, text) for text in statements or [""])

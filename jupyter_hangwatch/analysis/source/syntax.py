@@ -52,8 +52,9 @@ def calls(code: str, line: int) -> list[ast.Call]:
     return [node for node in around(code, line) if isinstance(node, ast.Call)]
 
 
-def loops(code: str, line: int) -> list[Loop]:
-    return [node for node in around(code, line) if isinstance(node, Loop)]
+@functools.lru_cache(maxsize=512)
+def loops(code: str, line: int) -> tuple[Loop, ...]:
+    return tuple(node for node in around(code, line) if isinstance(node, Loop))
 
 
 def iterated_names(loop: Loop) -> set[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import os
 import stat
@@ -10,19 +9,19 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
+from jupyter_hangwatch.platforms.kept_descriptor import KeptDescriptor
+
 _LOWEST_NUMBER = 200  # New files get the lowest free number, so a high one is seldom reused.
 
 
-class Descriptor:
-    """A descriptor of ours. A cell may close it, after which its number may go to one of the user's files."""
-
+class Descriptor(KeptDescriptor):
     def __init__(self, number: int) -> None:
         """Makes a copy. The caller still owns `number`."""
         try:
-            self.number = fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, _LOWEST_NUMBER)
+            copy = fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, _LOWEST_NUMBER)
         except OSError:
-            self.number = os.dup(number)
-        self._status = os.fstat(self.number)
+            copy = os.dup(number)
+        super().__init__(copy)
 
     @classmethod
     def taking(cls, number: int) -> Descriptor:
@@ -30,12 +29,6 @@ class Descriptor:
             return cls(number)
         finally:
             os.close(number)
-
-    @property
-    def is_intact(self) -> bool:
-        with contextlib.suppress(OSError):
-            return os.path.samestat(self._status, os.fstat(self.number))
-        return False
 
 
 def descriptor_path(number: int) -> str:

@@ -9,6 +9,7 @@ import os
 import random
 import re
 import zlib
+from array import array
 from collections.abc import Iterable
 
 from jupyter_hangwatch.platforms.linux import procfs
@@ -31,8 +32,7 @@ class ChangedPages:
     def __init__(self, pid: int, enough: int) -> None:
         """Counting stops early once `enough` pages have changed."""
         self._pid, self._enough = pid, enough
-        self._resident: list[int] = []
-        self._spread: list[int] = []
+        self._resident, self._spread = array("Q"), array("Q")  # Lists would take five times the memory.
         self._focus: list[int] = []
         self._checksums: dict[int, int] = {}
         self._rounds = 0
@@ -91,7 +91,7 @@ class ChangedPages:
             if mapping.permissions == "rw-p" and (not mapping.path or mapping.path.startswith(("[heap", "[anon")))
         ]
         step = _WINDOW * (sum(map(len, regions)) // _MOST_MAPPED + 1)
-        self._resident = []
+        del self._resident[:]
         with open(f"/proc/{self._pid}/pagemap", "rb", buffering=0) as pagemap:
             for region in regions:
                 # From the top, where a thread's stack has its live pages.
@@ -99,7 +99,7 @@ class ChangedPages:
                     start = max(region.start, end - _WINDOW)
                     flags = os.pread(pagemap.fileno(), 8 * (end - start), 8 * start)[7::8]
                     for run in _PRESENT.finditer(flags):
-                        self._resident += range(start + run.start(), start + run.end())
+                        self._resident.extend(range(start + run.start(), start + run.end()))
         stride = len(self._resident) // _SPREAD + 1
         self._spread = self._resident[random.randrange(stride) :: stride]
 

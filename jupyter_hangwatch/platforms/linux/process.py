@@ -9,12 +9,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
-import psutil
-
 from jupyter_hangwatch.model.processes import FileKind, OpenFile, Process, Sample, Thread, ThreadState, WaitKind
 from jupyter_hangwatch.model.words import clip
 from jupyter_hangwatch.platforms.linux import procfs, syscalls, vocabulary, wait_channels
 
+# What a reading raises if it is not allowed, and if it fails in any way.
+REFUSALS = (PermissionError,)
+FAILURES = (OSError, ValueError, IndexError)
 _MOST_FILES = 2048
 _MOST_CACHED = 20_000
 
@@ -152,6 +153,8 @@ def descendants(pid: int) -> list[int]:
     """Parents before their children."""
     by_parent = defaultdict(list)
     if not os.path.exists(f"/proc/{pid}/task/{pid}/children"):
+        import psutil  # Few systems lack that file, and psutil would add to every watcher's memory.
+
         for each in psutil.process_iter(["ppid"]):
             by_parent[each.info["ppid"]].append(each.pid)
     found = [pid]

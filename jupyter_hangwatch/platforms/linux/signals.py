@@ -7,8 +7,6 @@ import os
 import signal
 import time
 
-import psutil
-
 from jupyter_hangwatch.model.processes import InterruptHandling
 from jupyter_hangwatch.platforms.linux import context, process, procfs, syscalls
 
@@ -59,6 +57,8 @@ def may_signal(pid: int) -> bool:
 
 def end_child(kernel: int, pid: int, started: float) -> None:
     """Ends a descendant of the kernel, unless its PID has been reused. `started` is on `clock`."""
+    import psutil  # It would add to the memory of every watcher, and few ever end a child.
+
     with contextlib.suppress(psutil.Error, OSError):
         child = psutil.Process(pid)  # Its methods check again that the PID has not been reused.
         is_same = abs(procfs.seconds(procfs.stat(f"/proc/{pid}")[22]) - started) < 0.05

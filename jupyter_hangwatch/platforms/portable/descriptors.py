@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import stat
 import sys
@@ -10,19 +9,14 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
+from jupyter_hangwatch.platforms.kept_descriptor import KeptDescriptor
+
 __all__ = ["Descriptor", "descriptor_path", "inherited_file", "memory_file", "open_trusted", "read_at"]
 
 
-class Descriptor:
+class Descriptor(KeptDescriptor):
     def __init__(self, number: int) -> None:
-        self.number = os.dup(number)
-        self._status = os.fstat(self.number)
-
-    @property
-    def is_intact(self) -> bool:
-        with contextlib.suppress(OSError):
-            return os.path.samestat(self._status, os.fstat(self.number))
-        return False
+        super().__init__(os.dup(number))
 
 
 def descriptor_path(number: int) -> str:

@@ -13,7 +13,12 @@ import psutil
 from jupyter_hangwatch.model.processes import Connection, OpenFile, Process, Sample, Thread, ThreadState
 from jupyter_hangwatch.model.words import clip
 
+REFUSALS = (PermissionError, psutil.AccessDenied)
+FAILURES = (OSError, psutil.Error, ValueError, IndexError)
+
 __all__ = [
+    "FAILURES",
+    "REFUSALS",
     "ThreadCache",
     "arguments",
     "children",

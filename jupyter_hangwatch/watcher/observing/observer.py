@@ -138,13 +138,16 @@ class Observer:
             due = max(started + tick, clock() + tick / 2, clock() + rest)
             self._stopped.wait(due - clock())
             late = clock() - due
-            if (longer := started + self._rest() - clock()) > 0 and not self._hurried.wait(longer):
+            if (longer := started + self._rest(work) - clock()) > 0 and not self._hurried.wait(longer):
                 late = clock() - due - longer
 
-    def _rest(self) -> float:
-        """A card is kept moving until its native stacks are in."""
+    def _rest(self, work: float) -> float:
+        """Seconds between ticks while nothing happens. A click or an interrupt cuts them short."""
+        if self._is_light:
+            return schedule.rest_after_progress(self._evidence)
+        # A card is kept moving until its native stacks are in.
         is_complete = self._evidence.native or self._report.silence > 1.5 * self._evidence.run.soonest_report
-        return schedule.rest_under_card(self._evidence, self._report) if is_complete else 0.0
+        return schedule.rest_under_card(self._evidence, self._report, work) if is_complete else 0.0
 
     def _tick(self, late: float) -> None:
         while self._pending:
@@ -163,13 +166,15 @@ class Observer:
             self._look()
             self._read_stacks(oldest=1.0)
         elif self._is_light:
-            self._light_check()
+            self._collector.add(MemoryCheck(self._changed_pages()))
         elif self._is_look_due():
             if not self._evidence.dumps:  # The first stack shows whether memory is worth reading.
                 self._read_stacks()
             self._look()
             self._read_stacks()
         self._read_despite_activity()
+        if self._is_light and not schedule.has_just_printed(self._evidence) and not self._has_fresh_stacks():
+            self._read_stacks()
         if self._shared.kernel.reads_workers:
             self._workers.read(self._report)
         self._judge()
@@ -241,10 +246,8 @@ class Observer:
         interval = schedule.look_interval(self._evidence, self._report)
         return not schedule.has_just_printed(self._evidence) and self._collector.is_due("look", interval)
 
-    def _light_check(self) -> None:
-        self._collector.add(MemoryCheck(self._changed_pages()))
-        if not schedule.has_just_printed(self._evidence):
-            self._read_stacks()
+    def _has_fresh_stacks(self) -> bool:
+        return any(dump.at == self._evidence.now for dump in self._evidence.dumps[-1:])
 
     def _changed_pages(self) -> int | None:
         evidence = self._evidence
@@ -273,7 +276,7 @@ class Observer:
         ):
             if not evidence.dumps and (own_stacks := self._ask(is_calm, with_values=False)):
                 self._stacks.read_python(own_stacks)  # The first stack shows which values to ask for.
-            wants_stacks = is_calm and all(dump.at < evidence.now for dump in self._evidence.dumps[-1:])
+            wants_stacks = is_calm and not self._has_fresh_stacks()
             if (own_stacks := self._ask(wants_stacks, with_values=True, is_calm=is_calm)) and wants_stacks:
                 self._stacks.read_python(own_stacks)
             self._asked_at = evidence.now

@@ -102,4 +102,4 @@ class Target(abc.ABC):
         if not whole_source:
             evidence = literals.removed_from(evidence, [source.code for source, _ in list(self._sources.values())])
         evidence = shareable(evidence, self.masker(), with_values)
-        return to_snapshot(evidence, judge(evidence, detail=Detail.IN_FULL), self.masked_origin())
+        return to_snapshot(evidence, judge(evidence, detail=Detail.ALWAYS), self.masked_origin())
