@@ -24,6 +24,13 @@ HEALTHY = {
         "net(x).sum().backward()",
     ),
 }
+# Set-up, and a cell that is healthy for longer than it is measured.
+OTHER_HEALTHY = {
+    "one long numpy call": ("import numpy as np\na = np.random.rand(9000, 9000)", "np.linalg.svd(a)"),
+    "a loop that prints and sleeps": ("import time", "for n in range(9999):\n    print(n)\n    time.sleep(0.5)"),
+    "one long sleep": ("import time", "time.sleep(999)"),
+    "a command that computes": ("import subprocess", "subprocess.run(['md5sum', '/dev/zero'])"),
+}
 MESSAGES = {
     "heavy output": ("pass", "for n in range(400):\n    print('x' * 200, flush=True)\n    display(n)"),
     "native output": ("import os", "for n in range(3000):\n    os.write(1, b'x' * 999 + b'\\n')"),
@@ -155,18 +162,17 @@ def watch(kernel, seconds):
     return f"{100 * share:.2f}% of a core", f"{memory:.0f} MB", f"paused {100 * states.count('t') / len(states):.1f}%"
 
 
-def our_processes(seconds=25):
+def our_processes(seconds=30):
     """Our processes, and py-spy's runs for them"""
     with kernel_with("ours") as kernel:
         row("between cells", *watch(kernel, seconds / 2))
     cells = {name: (setup, f"for _ in range(10**6):\n    {step}") for name, (setup, step) in _healthy().items()}
-    cells["one long numpy call"] = ("import numpy as np\na = np.random.rand(7000, 7000)", "np.linalg.svd(a)")
-    for name, (setup, code) in cells.items():
+    for name, (setup, code) in (cells | OTHER_HEALTHY).items():
         with kernel_with("ours") as kernel:
             kernel.run(setup)
             kernel.start(code)
-            opening = watch(kernel, 6)
-            row(name, *watch(kernel, seconds), f"{opening[0]} in the first 6 s")
+            opening = watch(kernel, 16)
+            row(name, *watch(kernel, seconds), f"{opening[0]} in the first 16 s")
 
 
 def stalls(seconds=45):

@@ -38,7 +38,7 @@ from jupyter_hangwatch.model.values import Survey, Values
 from jupyter_hangwatch.model.workers import Cluster
 
 T = TypeVar("T")
-_OVERSLEPT = 1.5  # Seconds.
+_USUAL_TICK, _OVERSLEPT = 0.5, 1.5  # Seconds.
 _LONGEST_TICK = 8.0  # Seconds that a tick takes when every reading runs into its deadline.
 _AFTER_RESCUE = 3.0  # Seconds.
 _CHART_POINTS = 120
@@ -124,7 +124,14 @@ def _add_sample(evidence: Evidence, sample: Sample) -> Evidence:
     signs = list(progress.in_sample(history, sample))
     outputs = {**evidence.outputs, **dict.fromkeys(progress.kinds_of_output(history, sample), sample.at)}
     evidence = replace(evidence, samples=_thinned(history, sample, 24), gaps=gaps, timeline=timeline, outputs=outputs)
-    return _note(evidence, signs)
+    return _note(_with_signs_carried(evidence), signs)
+
+
+def _with_signs_carried(evidence: Evidence) -> Evidence:
+    """What was seen before the watcher rested may have lasted through that rest, which is then no silence."""
+    last, until = evidence.samples[-2:][0].at, evidence.now - _USUAL_TICK
+    carried = {sign: until for sign in progress.MOMENTARY if evidence.signs.get(sign) == last < until}
+    return replace(evidence, signs={**evidence.signs, **carried})
 
 
 def _add_look(evidence: Evidence, look: Look) -> Evidence:

@@ -34,6 +34,7 @@ OWN_BAR = "own-bar"  # A progress bar moved.
 MEMORY = frozenset({GROWTH, CHURN})
 UNRELATED = frozenset({NETWORK, CHILDREN, THREADS, OTHER_OUTPUT, SHARED_GPU})  # These often do not come from the cell.
 BACKGROUND = UNRELATED | MEMORY | {FILES, GPU}
+MOMENTARY = frozenset({WAITED, GPU, SHARED_GPU})  # These say nothing of the time between two readings.
 
 CHANGED_PAGES = 100  # Spinning hangs rewrite 10 to 20 pages a second. The quietest healthy model fit rewrote 400.
 _FAULTS_PER_SECOND = 200
@@ -127,7 +128,12 @@ def in_look(thread: ThreadView, last: Look, look: Look) -> Iterator[str]:
 def in_dump(thread: ThreadView) -> Iterator[str]:
     """The signs in the newest dump."""
     *earlier, dump = thread.process.dumps
-    if not earlier or earlier[-1].from_inside != dump.from_inside:
+    if not earlier:
+        return
+    if earlier[-1].from_inside != dump.from_inside:
+        # The two cannot be compared. If a call has just taken the GIL, the cell may have advanced until then.
+        if earlier[-1].from_inside and thread.process.evidence.signs.get(ADVANCED) == earlier[-1].at:
+            yield ADVANCED
         return
     if _advances(thread, earlier[-1], dump):
         yield ADVANCED

@@ -12,7 +12,7 @@ from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.processes import FileKind, ThreadState, WaitKind
 from jupyter_hangwatch.model.report import Report, State
 
-_LONGEST_REST, _LONGEST_LIGHT_REST = 5.0, 2.0
+_LONGEST_REST, _LONGEST_HEALTHY_REST = 5.0, 2.5
 _THREADS_PER_SECOND = 50  # Reading so many stacks a second takes about 1% of a core.
 _SHARE_OF_A_CORE = 0.02
 
@@ -38,11 +38,23 @@ def rest_under_card(evidence: Evidence, report: Report, work: float) -> float:
     return min(wanted, shortest / 2, _LONGEST_REST) if is_still and not has_stirred else 0.0
 
 
-def rest_after_progress(evidence: Evidence) -> float:
-    """Seconds to the next light check. If a cell sticks meanwhile, its report comes at most that much later."""
-    signs = (progress.OUTPUT, progress.ADVANCED, *progress.MEMORY)
-    was_just_renewed = evidence.now in map(evidence.signs.get, signs)
-    return min(_LONGEST_LIGHT_REST, evidence.run.soonest_report / 5) if was_just_renewed else 0.0
+def rest_after_progress(evidence: Evidence, is_light: bool) -> float:
+    """Seconds to the next sample. If a cell sticks meanwhile, its report comes at most that much later."""
+    shortest = evidence.run.soonest_report
+    is_trusted = is_light or not _may_hide_new_hang(evidence)
+    # A loop that polls a silent command writes too, by flushing its output.
+    was_just_renewed = any(at == evidence.now for sign, at in evidence.signs.items() if sign != progress.OWN_WRITES)
+    wanted = max(shortest / 5, evidence.now / 10)
+    return min(wanted, shortest / 4, _LONGEST_HEALTHY_REST) if is_trusted and was_just_renewed else 0.0
+
+
+def _may_hide_new_hang(evidence: Evidence) -> bool:
+    """The cell is new, a worker is suspected, or its children have lately stopped printing and returning results."""
+    has_children = any(look.children for look in evidence.looks[-1:])
+    signs = (progress.OUTPUT, progress.ADVANCED, progress.THREADS) if has_children else ()
+    latest = max((evidence.signs.get(sign, 0.0) for sign in signs), default=0.0)
+    since = evidence.now - latest if latest < evidence.now else evidence.now
+    return bool(evidence.workers) or since <= 1.5 * evidence.run.soonest_report
 
 
 def is_at_rest(evidence: Evidence) -> bool:

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from jupyter_hangwatch.analysis import history, schedule
+from jupyter_hangwatch.analysis import history, progress, schedule
 from jupyter_hangwatch.model.evidence import Context, Evidence, Run
-from jupyter_hangwatch.model.processes import Sample, Thread, ThreadState
+from jupyter_hangwatch.model.processes import Look, Process, Sample, Thread, ThreadState
 from jupyter_hangwatch.model.report import Report, State
 from jupyter_hangwatch.model.stacks import Dump, Frame, Source, Stack
 from jupyter_hangwatch.verdict.judge import judge
@@ -33,8 +33,38 @@ def test_an_endless_loop_is_quiet_from_quiet_after_and_never_stalled(seconds):
 
 
 def test_the_watcher_rests_only_right_after_a_sign_of_progress():
-    assert schedule.rest_after_progress(spin(20, lambda at: {"rss": at << 21})) == 2
-    assert schedule.rest_after_progress(spin(20, lambda at: {"rss": min(at, 19) << 21})) == 0
+    assert schedule.rest_after_progress(spin(20, lambda at: {"rss": at << 21}), is_light=True) == 2
+    assert schedule.rest_after_progress(spin(20, lambda at: {"rss": min(at, 19) << 21}), is_light=True) == 0
+
+
+@pytest.mark.parametrize(("seconds", "rest"), [(14, 0), (16, 2), (300, 2.5)])
+def test_activity_that_may_not_be_the_cells_own_earns_a_rest_only_after_the_first_checks(seconds, rest):
+    evidence = spin(seconds, lambda at: {"output": (f"step {at}\n",)})
+    assert schedule.rest_after_progress(evidence, is_light=False) == rest
+
+
+@pytest.mark.parametrize(("last_result", "rest"), [(60, 2.5), (55, 0), (40, 2.5)])
+def test_busy_workers_earn_no_rest_just_after_their_last_result(last_result, rest):
+    signs = {progress.THREADS: last_result, progress.CHILDREN: 60}
+    evidence = replace(spin(60), signs=signs, looks=(Look(60, Process(PID), (Process(PID + 1),)),))
+    assert schedule.rest_after_progress(evidence, is_light=False) == rest
+
+
+@pytest.mark.parametrize("sign", sorted(progress.MOMENTARY))
+def test_a_rest_of_the_watcher_does_not_count_as_silence(sign):
+    evidence = replace(spin(20), signs={sign: 20})
+    for at in (22.5, 23, 23.5):
+        evidence = history.add(evidence, replace(evidence.samples[-1], at=at))
+    assert progress.silent_for(evidence) == 1.5
+
+
+def test_silence_begins_no_earlier_than_the_call_that_took_the_gil():
+    evidence = spin(20)
+    evidence = replace(evidence, dumps=(replace(evidence.dumps[-1], from_inside=True),), signs={progress.ADVANCED: 20})
+    for at in (22.5, 25):
+        evidence = history.add(evidence, replace(evidence.samples[-1], at=at))
+        evidence = history.add(evidence, Dump(at, evidence.dumps[-1].stacks))
+    assert progress.silent_for(evidence) == 2.5
 
 
 @given(st.floats(0, 60))

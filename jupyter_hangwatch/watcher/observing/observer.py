@@ -143,8 +143,8 @@ class Observer:
 
     def _rest(self, work: float) -> float:
         """Seconds between ticks while nothing happens. A click or an interrupt cuts them short."""
-        if self._is_light:
-            return schedule.rest_after_progress(self._evidence)
+        if not self._report.visible:
+            return schedule.rest_after_progress(self._evidence, self._is_light)
         # A card is kept moving until its native stacks are in.
         is_complete = self._evidence.native or self._report.silence > 1.5 * self._evidence.run.soonest_report
         return schedule.rest_under_card(self._evidence, self._report, work) if is_complete else 0.0
