@@ -22,7 +22,10 @@ def starved(thread: ThreadView) -> Finding | None:
     if len(window) < 3:
         return None
     (began, first), (ended, last) = window[0], window[-1]
-    queued = (last.queued - first.queued) / (ended - began)
+    # A wait for a CPU is counted only when it ends, so the counters of a starved thread lag behind the clock.
+    stays_ready = 3 * sum(reading.state is ThreadState.RUNNING for _, reading in window) > 2 * len(window)
+    counted = max(last.runnable - first.runnable, (ended - began) / 2) if stays_ready else ended - began
+    queued = (last.queued - first.queued) / counted
     faults = [sample.major_faults for sample in process.evidence.samples if sample.at >= began]
     is_paging = 2 * sum(reading.state is ThreadState.UNINTERRUPTIBLE for _, reading in window) > len(window)
     if context.swapped and is_paging and faults[-1] - faults[0] > 20 * (ended - began):

@@ -1,6 +1,7 @@
 """Cells that hang, die, or only look as if they did. Each is replayed from its recording, and `--all` runs it live."""
 
 import pytest
+from msgspec.structs import replace
 from support import recordings
 from support.cases import CASES
 
@@ -34,6 +35,15 @@ def test_every_rule_decides_one_case_and_is_resembled_by_another(rule):
     last_causes = (recordings.verdicts(case)[-1].causes for case in CASES if not case.is_healthy)
     assert rule.name in {causes[0].rule for causes in last_causes if causes}
     assert any(rule.name in case.words("resembles") for case in CASES)
+
+
+def test_a_starved_thread_stays_so_while_its_latest_wait_is_not_yet_counted():
+    evidence = recordings.ticks(next(case for case in CASES if case.path.stem == "crowded_out"))[-1]
+    *earlier, last = evidence.samples
+    lag = evidence.run.patience / 4
+    thread = replace(last.thread, runnable=last.thread.runnable - lag, queued=last.thread.queued - lag)
+    report = judge(replace(evidence, samples=(*earlier, replace(last, thread=thread))))
+    assert report.causes[0].id == "starved"
 
 
 def test_every_piece_of_advice_has_a_case_on_the_real_library():
