@@ -115,7 +115,7 @@ def healthy_cells(rounds=6):
         _compare(name, f"{setup}\n_ = {step}", cell, rounds, 4)
 
 
-def healthy_cpu(rounds=4):
+def healthy_cpu(rounds=6):
     """CPU time of a healthy cell of 20 s, with that of our processes and threads, as a ratio to the cell's own"""
     for name, (setup, step) in _healthy().items():
         ratios = []
