@@ -13,14 +13,22 @@ from jupyter_hangwatch.verdict.judge import judge
 _PATIENCE = 1.5
 
 
+def is_suspected(evidence: Evidence) -> bool:
+    """The cell waits for a lock with no timeout, and there is no thread or child left that could run."""
+    wait = evidence.samples[-1].thread.wait if evidence.looks else None
+    if not (evidence.run.has_default_patience and wait and wait.kind is WaitKind.LOCK):
+        return False
+    cell = cell_thread(_hurried(evidence))
+    return cell.waits_for_ever and not (cell.peers.will_run or cell.process.children.workers or cell.reading.hides_wait)
+
+
 def run_with_short_patience(evidence: Evidence) -> Run | None:
-    """None unless a deadlock has been recognised, and there is also no thread or child left that could run."""
-    wait = evidence.samples[-1].thread.wait
-    if not (evidence.run.has_default_patience and evidence.looks and wait and wait.kind is WaitKind.LOCK):
+    """None unless a deadlock is suspected, and the rules recognise it too."""
+    if not is_suspected(evidence):
         return None
-    hurried = replace(evidence, run=replace(evidence.run, patience=_PATIENCE, has_default_patience=False))
-    cell = cell_thread(hurried)
-    if not cell.waits_for_ever or cell.peers.will_run or cell.process.children.workers or cell.reading.hides_wait:
-        return None
-    report = judge(hurried)
+    report = judge(hurried := _hurried(evidence))
     return hurried.run if report.state is State.STALLED and report.causes[0].id == "deadlock" else None
+
+
+def _hurried(evidence: Evidence) -> Evidence:
+    return replace(evidence, run=replace(evidence.run, patience=_PATIENCE, has_default_patience=False))

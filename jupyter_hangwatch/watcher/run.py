@@ -20,7 +20,7 @@ from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.recovery import options
 from jupyter_hangwatch.recovery.rescue.rescuer import Rescuer
 from jupyter_hangwatch.recovery.steps import StepRunner
-from jupyter_hangwatch.verdict import sentences
+from jupyter_hangwatch.verdict import proven, sentences
 from jupyter_hangwatch.watcher.display.card import Card, NotebookCard, TextCard
 from jupyter_hangwatch.watcher.display.progress_line import ProgressLine
 from jupyter_hangwatch.watcher.journal import Journal
@@ -158,7 +158,7 @@ class WatchedRun:
             self._line.show(report)
         elif self._line and update.decides_line and not report.visible:
             self._line.hide()
-        if is_near and not self._card.prepare():
+        if (is_near or proven.is_suspected(update.evidence)) and not self._card.prepare():
             return
         self._fail_if_due(report)
         if not report.visible:

@@ -10,6 +10,7 @@ from jupyter_hangwatch.rules.registry import catalogue
 from jupyter_hangwatch.snapshot import literals
 from jupyter_hangwatch.snapshot.masking import Masker
 from jupyter_hangwatch.snapshot.sharing import shareable
+from jupyter_hangwatch.verdict import proven
 from jupyter_hangwatch.verdict.judge import judge
 
 RULES = [*catalogue().threads, *catalogue().deaths]
@@ -44,6 +45,15 @@ def test_a_starved_thread_stays_so_while_its_latest_wait_is_not_yet_counted():
     thread = replace(last.thread, runnable=last.thread.runnable - lag, queued=last.thread.queued - lag)
     report = judge(replace(evidence, samples=(*earlier, replace(last, thread=thread))))
     assert report.causes[0].id == "starved"
+
+
+def test_only_a_stalled_cell_is_suspected_of_a_deadlock_and_only_a_deadlock_is_reported_early():
+    def at_default_patience(case):
+        return [replace(e, run=replace(e.run, patience=10, has_default_patience=True)) for e in recordings.ticks(case)]
+
+    suspected = [(case, each) for case in CASES for each in at_default_patience(case) if proven.is_suspected(each)]
+    assert {case.state for case, _ in suspected} == {"stalled"}
+    assert {case.cause for case, each in suspected if proven.run_with_short_patience(each)} == {"deadlock"}
 
 
 def test_every_piece_of_advice_has_a_case_on_the_real_library():
