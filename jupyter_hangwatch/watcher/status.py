@@ -24,6 +24,7 @@ from jupyter_hangwatch.watcher.kernel import Kernel
 from jupyter_hangwatch.watcher.observing.observer import Update
 
 _HEADLINE_SECONDS = 5.0
+_CLOSING_SECONDS = 300.0  # A death is written last, and a machine that has just run out of memory is slow.
 _FIRST_REFRESH, _LONGEST_REFRESH = 60.0, 1800.0  # Between the snapshots of a stall that does not change.
 
 
@@ -85,7 +86,7 @@ class StatusWriter:
     def close(self) -> None:
         self._pending.put(lambda: self._record.remove(self._control))
         self._pending.put(None)
-        self._thread.join(10)
+        self._thread.join(_CLOSING_SECONDS)
         self._alerter.finish()
 
     def _alert(self, event: str, alerts: Alerts, masked: Json, /, **more: object) -> None:

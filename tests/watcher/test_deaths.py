@@ -9,6 +9,10 @@ import pytest
 from support.rig import CUDA_HANG, REGEX_HANG, load, wait_until
 
 CRASH = "import ctypes\nctypes.string_at(8)"
+SLOW_DISK = """
+import sys, time
+sys.addaudithook(lambda event, paths: event == "os.rename" and "/reports/" in str(paths[1]) and time.sleep(15))
+"""
 
 
 def die(kernel, code=CRASH):
@@ -51,6 +55,15 @@ def test_a_kernel_that_loads_by_default_shows_the_death_under_its_first_cell(sta
     die(kernel)
     kernel.restart()
     assert [report["causes"] for report in kernel.run("x = 1").reports] == [["segfault"]]
+
+
+def test_a_death_is_kept_on_a_disk_that_is_slow_to_take_it(start_kernel, sandbox):
+    (sandbox.folder / "sitecustomize.py").write_text(SLOW_DISK)
+    sandbox.env["PYTHONPATH"] = str(sandbox.folder)
+    kernel = start_kernel()
+    kernel.run(load())
+    die(kernel)
+    assert [report["verdict"]["causes"] for report in sandbox.reports()] == [["segfault"]]
 
 
 def test_a_death_in_the_cell_that_loads_is_explained(start_kernel):
