@@ -100,7 +100,8 @@ def test_a_deep_stack_is_folded():
 def test_starvation_names_the_quota_or_the_swap():
     def cause(context, state, queued, major_faults):
         def readings(at):
-            thread = Thread(PID, state=state, runnable=at * queued, queued=at * queued, written=0)
+            runnable = at if state is ThreadState.RUNNING else 0  # Time on a CPU, and time queued for one.
+            thread = Thread(PID, state=state, runnable=runnable, queued=at * queued, written=0)
             return {"thread": thread, "major_faults": at * major_faults}
 
         return judge(replace(spin(40, readings), context=context)).causes[0]
