@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import signal
 
@@ -37,6 +38,13 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def libraries(tmp_path_factory):
     return build_libraries(tmp_path_factory.mktemp("lib"))
+
+
+@pytest.fixture
+def torch():
+    """For a test whose kernel imports it. It is too large for the `test` extra, so `.ci/run` installs it."""
+    if not importlib.util.find_spec("torch"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("torch is not installed")
 
 
 @pytest.fixture
