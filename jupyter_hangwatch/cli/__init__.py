@@ -12,6 +12,7 @@ from pathlib import Path
 from jupyter_hangwatch import __version__
 
 _STATUSES = "Exit status: 0 if it was done, 1 if it was tried and failed, 2 for a bad argument, file or PID."
+_MODULES = {"run": "run", "rescues": "rescues", "restore": "rescues", "discard": "rescues"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         # A script should start at once, and the other commands take a while to import.
-        getattr(importlib.import_module(f"{__name__}.{'run' if name == 'run' else 'commands'}"), name)(**arguments)
+        getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'commands')}"), name)(**arguments)
         sys.stdout.flush()
     except CommandError as error:
         if str(error):
@@ -63,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     snapshot.add_argument("--values", action="store_true", help="include the values that the card shows")
     snapshot.add_argument("--whole-source", action="store_true", help="keep the strings and comments of your code")
-    show = add("show", "judge a JSON snapshot again, and print the report")
+    show = add("show", "judge a JSON snapshot again and print the report, or say what a rescue holds")
     show.add_argument("file", metavar="FILE", type=Path)
     show.add_argument("-o", "--output", metavar="FILE", type=Path, help="write it as .json, .html or .md instead")
     for command in (snapshot, show):
@@ -73,6 +74,14 @@ def _parser() -> argparse.ArgumentParser:
     interrupt.add_argument("--force", action="store_true", help="in a way that `except` cannot swallow")
     rescue = add(
         "rescue", "save the kernel's variables for `%%hangwatch restore`, and leave it running", takes_pid=True
+    )
+    rescues = add("rescues", "list the rescues that are kept, with their age, size and variables")
+    rescues.add_argument("--json", action="store_true", dest="as_json", help="print a JSON list")
+    restore = add("restore", "bring a rescue's variables back in an idle kernel", takes_pid=True)
+    restore.add_argument("rescue", nargs="?", default="", metavar="ID|FILE", help="by default, its notebook's newest")
+    restore.add_argument("--overwrite", action="store_true", help="also replace the variables that exist")
+    add("discard", "delete rescues").add_argument(
+        "ids", nargs="+", metavar="ID", help="as `hangwatch rescues` lists it"
     )
     doctor = add("doctor", "check the GPU set-up and hangwatch's needs")
     doctor.add_argument(

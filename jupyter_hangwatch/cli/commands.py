@@ -24,9 +24,10 @@ from jupyter_hangwatch.model.control import (
 )
 from jupyter_hangwatch.model.recovery import SavePhase
 from jupyter_hangwatch.model.report import WayOut
-from jupyter_hangwatch.model.words import printable
+from jupyter_hangwatch.model.words import counted, printable
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.recovery.options import EFFECT_SECONDS
+from jupyter_hangwatch.recovery.rescue import listing
 from jupyter_hangwatch.snapshot import export
 from jupyter_hangwatch.snapshot.document import report_in
 from jupyter_hangwatch.storage import autoload, kernels, reports
@@ -41,7 +42,7 @@ _LOAD = "Run `%load_ext jupyter_hangwatch` in a notebook, or `hangwatch enable` 
 
 
 @contextlib.contextmanager
-def _bad_input() -> Iterator[None]:
+def bad_input() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
@@ -68,6 +69,8 @@ def status(as_json: bool) -> None:
         )
     if not is_watching:
         print(f"No kernel is being watched. {_LOAD}")
+    if waiting := [entry for entry in listing.entries() if entry.state in ("saving", "waiting")]:
+        print(f"{counted(len(waiting), 'rescue')} not restored yet: see `hangwatch rescues`.")
 
 
 def _control(pid: int) -> str | None:
@@ -91,27 +94,28 @@ def _require_python(pid: int) -> None:
         raise CommandError(f"Process {pid} does not run Python.", 2)
 
 
-def _require_kernel(pid: int) -> None:
-
+def require_kernel(pid: int) -> Path:
+    """Returns its connection file."""
     if processes.has_ended(pid):
         raise CommandError(f"There is no process {pid}. `hangwatch status` lists the watched kernels.", 2)
-    if not connection_file(pid):
+    if not (connection := connection_file(pid)):
         raise CommandError(f"Process {pid} is not an ipykernel kernel.", 2)
     if not processes.may_signal(pid):
         raise CommandError(f"Kernel {pid} is another user's.", 2)
+    return connection
 
 
 def _watcher_of(pid: int, what: str) -> str:
     if control := _control(pid):
         return control
-    _require_kernel(pid)
+    require_kernel(pid)
     raise CommandError(f"Kernel {pid} is not watched, and {what} needs that. {_LOAD}")
 
 
 def snapshot(pid: int, output: Path | None, values: bool, whole_source: bool, all_threads: bool) -> None:
     from jupyter_hangwatch.watcher.observing.unwatched import examine
 
-    with _bad_input():
+    with bad_input():
         if output:
             export.form_of(output)
         control, stored = _control(pid), reports.of_process(pid)
@@ -137,8 +141,13 @@ def snapshot(pid: int, output: Path | None, values: bool, whole_source: bool, al
 
 
 def show(file: Path, output: Path | None, all_threads: bool) -> None:
-    with _bad_input():
-        _deliver(export.read(file), output, all_threads)
+    with bad_input():
+        if not (rescue := listing.describe_file(file)):
+            _deliver(export.read(file), output, all_threads)
+        elif output:
+            raise ValueError(f"{file} is a rescue, and only a snapshot can be written in another form.")
+        else:
+            terminal.say(rescue)
 
 
 def _deliver(snapshot: dict[str, Any], output: Path | None, all_threads: bool) -> None:
@@ -153,7 +162,7 @@ def _deliver(snapshot: dict[str, Any], output: Path | None, all_threads: bool) -
 def interrupt(pid: int, force: bool) -> None:
 
     if not force and not _control(pid):
-        _require_kernel(pid)
+        require_kernel(pid)
         processes.interrupt(pid)
         print("Interrupt sent. This kernel is not watched, so whether the cell ended is unknown.")
         return

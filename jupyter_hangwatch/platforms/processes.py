@@ -10,6 +10,7 @@ if TYPE_CHECKING or IS_LINUX:
     from jupyter_hangwatch.platforms.linux.cgroups import OomKills, memory_left, memory_limit, oom_kills
     from jupyter_hangwatch.platforms.linux.context import environment, mapped_files, read_context, size_of_libraries
     from jupyter_hangwatch.platforms.linux.exits import exit_code, is_ending, wait_for_end
+    from jupyter_hangwatch.platforms.linux.files import file_birth
     from jupyter_hangwatch.platforms.linux.gpus import amd_devices, load_nvml, nvidia_count
     from jupyter_hangwatch.platforms.linux.machine import has_host_pids, is_wsl, limitations, limits, system_facts
     from jupyter_hangwatch.platforms.linux.memory import ChangedPages, traces_on_stacks
@@ -25,6 +26,7 @@ if TYPE_CHECKING or IS_LINUX:
         path_in,
         process,
         sample,
+        start_time,
         state,
         still_running,
         thread,
@@ -58,6 +60,7 @@ __all__ = [
     "environment",
     "exists",
     "exit_code",
+    "file_birth",
     "give_up_first",
     "has_ended",
     "has_host_pids",
@@ -85,6 +88,7 @@ __all__ = [
     "signal_of_kind",
     "signal_thread",
     "size_of_libraries",
+    "start_time",
     "state",
     "still_running",
     "system_facts",

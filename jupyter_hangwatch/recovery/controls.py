@@ -7,6 +7,7 @@ from typing import Protocol
 from jupyter_hangwatch.model.evidence import PythonThread
 from jupyter_hangwatch.model.messages import GpuCopying, SignalNumbers, ToKernel
 from jupyter_hangwatch.storage.files import Origin
+from jupyter_hangwatch.storage.notebooks import KernelsNotebook
 
 
 class KernelControls(Protocol):
@@ -15,6 +16,7 @@ class KernelControls(Protocol):
     is_kernel: bool
     folder: str
     origin: Origin
+    notebook: KernelsNotebook
     signals: SignalNumbers
     threads: tuple[PythonThread, ...]
     copies: set[int]

@@ -8,12 +8,13 @@ from jupyter_server.utils import url_path_join
 from jupyter_hangwatch.server import handlers
 from jupyter_hangwatch.server.kernels import Kernels
 from jupyter_hangwatch.server.recent import Recent
+from jupyter_hangwatch.server.rescues import Rescues
 from jupyter_hangwatch.server.saving import drop_transient_outputs
 
 
 def _load_jupyter_server_extension(app: ServerApp) -> None:
     kernels = Kernels(app.kernel_manager)
-    shared = {"kernels": kernels, "recent": Recent(app.root_dir, kernels)}
+    shared = {"kernels": kernels, "recent": Recent(app.root_dir, kernels), "rescues": Rescues(app.root_dir)}
     routes = [(url_path_join(app.base_url, "hangwatch", path), handler, shared) for path, handler in handlers.ROUTES]
     app.web_app.add_handlers(".*$", routes)
     app.contents_manager.register_pre_save_hook(drop_transient_outputs)

@@ -15,6 +15,7 @@ from jupyter_hangwatch.model.record import Json
 from jupyter_hangwatch.model.recovery import Step
 from jupyter_hangwatch.server.kernels import Kernels
 from jupyter_hangwatch.server.recent import Recent
+from jupyter_hangwatch.server.rescues import Rescues
 from jupyter_hangwatch.snapshot import export
 from jupyter_hangwatch.snapshot.document import evidence_in
 from jupyter_hangwatch.storage import autoload
@@ -28,8 +29,8 @@ class Handler(APIHandler):
     auth_resource = "kernels"
     _track_activity = False  # An open panel must not keep an idle server from being culled.
 
-    def initialize(self, kernels: Kernels, recent: Recent) -> None:
-        self.kernels, self.recent = kernels, recent
+    def initialize(self, kernels: Kernels, recent: Recent, rescues: Rescues) -> None:
+        self.kernels, self.recent, self.rescues = kernels, recent, rescues
 
     def body(self, **kinds: type | tuple[type, ...]) -> Json:
         try:
@@ -124,6 +125,21 @@ class ReportSnapshot(Handler):
         await self.attach(await self.recent.snapshot(id), form)
 
 
+class RescueList(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        self.reply(await self.rescues.listing(self.kernels.origins()))
+
+
+class RescueDiscard(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self, id: str) -> None:
+        await self.rescues.discard(id, self.kernels.origins())
+        self.reply({})
+
+
 class Autoload(Handler):
     @web.authenticated
     @authorized
@@ -144,5 +160,7 @@ ROUTES = (
     ("kernels/([^/]+)/diagnose", KernelDiagnosis),
     ("reports/([^/]+)", ReportDetails),
     ("reports/([^/]+)/snapshot", ReportSnapshot),
+    ("rescues", RescueList),
+    ("rescues/([^/]+)/discard", RescueDiscard),
     ("autoload", Autoload),
 )

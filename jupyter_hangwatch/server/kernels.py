@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import functools
 import os
 import time
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -30,7 +27,7 @@ from jupyter_hangwatch.model.control import (
 from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.record import Json
 from jupyter_hangwatch.platforms import processes
-from jupyter_hangwatch.recovery.rescue import rescue_files, rescue_format
+from jupyter_hangwatch.server import rescues
 from jupyter_hangwatch.server.diagnosis import Diagnosis
 from jupyter_hangwatch.snapshot import format1
 from jupyter_hangwatch.storage.files import Origin
@@ -92,10 +89,13 @@ class Kernels:
             self._diagnoses.pop(pid).end("the kernel was restarted or shut down")
         # No `await` comes between listing the kernels and looking each up, so none can have gone.
         statuses = [(self._outside(id), records.get(self._connection_file(id))) for id in self.ids()]
-        origins = [Origin(self._connection_file(id), self._notebook(id)) for id in self.ids()]
+        origins = self.origins().values()
         found = await asyncio.gather(*(_with_watchers(status, record) for status, record in statuses))
-        rescues = await asyncio.to_thread(lambda: list(map(_waiting_rescue, origins)))
-        return [{**status, "rescue": rescue} for status, rescue in zip(found, rescues, strict=True)]
+        waiting = await asyncio.to_thread(lambda: list(map(rescues.waiting_for, origins)))
+        return [{**status, "rescues": each} for status, each in zip(found, waiting, strict=True)]
+
+    def origins(self) -> dict[str, Origin]:
+        return {id: Origin(self._connection_file(id), self._notebook(id)) for id in self.ids()}
 
     def _notebook(self, id: str) -> str | None:
         environment = (getattr(self._kernel(id), "_launch_args", None) or {}).get("env") or {}
@@ -168,17 +168,6 @@ def _obstacle_to_diagnosis() -> str | None:
         processes.tracing_obstacle() if pyspy.find_program() else "py-spy is not installed where the server runs."
     )
     return f"Its stacks cannot be read from outside: {obstacle}" if obstacle else None
-
-
-def _waiting_rescue(origin: Origin) -> str | None:
-    return _contents(path) if (path := rescue_files.waiting_for(origin)) else None
-
-
-@functools.lru_cache(maxsize=64)
-def _contents(rescue: Path) -> str | None:
-    with contextlib.suppress(OSError, ValueError), rescue_format.opened(rescue) as (_, manifest):
-        return manifest.summary()
-    return None
 
 
 async def _ask(control: str, request: Request, reply: type[R], seconds: float) -> R:

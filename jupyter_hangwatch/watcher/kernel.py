@@ -9,10 +9,20 @@ import threading
 import msgspec
 
 from jupyter_hangwatch.model.evidence import PythonThread
-from jupyter_hangwatch.model.messages import Answer, GpuCopying, Hello, Question, RaiseSignal, ToKernel, WakeEventLoop
+from jupyter_hangwatch.model.messages import (
+    Answer,
+    GpuCopying,
+    Hello,
+    Host,
+    Question,
+    RaiseSignal,
+    ToKernel,
+    WakeEventLoop,
+)
 from jupyter_hangwatch.platforms import processes, this_process
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.storage.files import Origin
+from jupyter_hangwatch.storage.notebooks import KernelsNotebook
 from jupyter_hangwatch.transport import addresses
 from jupyter_hangwatch.transport.crash_buffer import CrashBuffer
 from jupyter_hangwatch.transport.framing import pack
@@ -23,6 +33,7 @@ class Kernel(Target):
     def __init__(self, channel: socket.socket, hello: Hello) -> None:
         keys = [bytes.fromhex(hello.relay.key).decode(errors="replace")] if hello.relay else []
         super().__init__(hello.pid, hello.tid, Origin(*hello.origin), hello.ports, keys)
+        self.notebook = KernelsNotebook(self.pid, self.origin.notebook)
         self.folder, self.signals, self.restart_by_hand = hello.folder, hello.signals, ""
         self.descriptors = {name: this_process.inherited_file(number) for name, number in hello.descriptors.items()}
         self.environ_address, self.is_kernel = hello.environ_address, hello.is_kernel
@@ -37,6 +48,10 @@ class Kernel(Target):
         self._answered = threading.Event()
         self._answer = Answer()
         self.is_alive()  # Some systems keep an exit status only for those who asked in time.
+
+    def set_host(self, host: Host) -> None:
+        self.origin, self.restart_by_hand = Origin(*host.origin), host.restart_by_hand
+        self.notebook = KernelsNotebook(self.pid, self.origin.notebook)
 
     def send(self, message: ToKernel) -> None:
         with self._lock, contextlib.suppress(OSError):

@@ -34,7 +34,6 @@ from jupyter_hangwatch.model.stacks import Source
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.recovery.rescue.rescuer import Rescuer
-from jupyter_hangwatch.storage.files import Origin
 from jupyter_hangwatch.transport.framing import Decoder
 from jupyter_hangwatch.watcher.control.listener import ControlListener
 from jupyter_hangwatch.watcher.control.requests import Requests
@@ -162,6 +161,7 @@ class Watcher:
             case RunStarted():
                 self._end_run("finished")
                 self._exit_inspector.note_oom_kills(anew=True)
+                self.kernel.notebook.note_run(message.cell)
                 self.run = WatchedRun(self._shared, self.kernel, self.rescuer, self._journal, message, self.call_soon)
                 self.run.on_report = self._on_report
                 self._state, self.state_since = State.WORKING, self.run.origin
@@ -170,8 +170,8 @@ class Watcher:
                 self.kernel.add_source(file, Source(compiled, typed, execution_count), run.number if run else None)
                 if run:
                     run.set_execution_count(execution_count)
-            case Host(origin, restart_by_hand):
-                self.kernel.origin, self.kernel.restart_by_hand = Origin(*origin), restart_by_hand
+            case Host():
+                self.kernel.set_host(message)
             case Threads(threads):
                 self.kernel.threads = msgspec.convert(threads, tuple[PythonThread, ...])
             case Limits() if self.run:

@@ -3,7 +3,7 @@
 import { Dialog, Notification, showDialog } from '@jupyterlab/apputils';
 import { Signal } from '@lumino/signaling';
 
-import { Format, IButton, IKernel, Subject } from './api';
+import { Format, IButton, IKernel, IRescue, Subject } from './api';
 import { Monitor } from './monitor';
 import { Notebooks } from './notebooks';
 
@@ -54,8 +54,18 @@ export class Actions {
     this.attempt(question.then(answer => (answer.button.accept ? this.notebooks.restart(kernel) : undefined)));
   }
 
-  restore(kernel: IKernel): void {
-    this.attempt(this.notebooks.restore(kernel));
+  restore(kernel: IKernel, rescue: IRescue): void {
+    this.attempt(this.notebooks.restore(kernel, rescue));
+  }
+
+  discard(rescue: IRescue): void {
+    const question = showDialog({
+      title: 'Discard this rescue?',
+      body: `It holds ${rescue.summary}. This cannot be undone.`,
+      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: 'Discard' })],
+      defaultButton: 0
+    });
+    this.attempt(question.then(answer => (answer.button.accept ? this.monitor.api.discard(rescue) : undefined)));
   }
 
   diagnose(kernel: IKernel): void {

@@ -43,8 +43,26 @@ export interface IKernel {
   source?: string;
   /** Why "Diagnose now" cannot work on this machine. */
   obstacle?: string | null;
-  /** What a rescue holds that has not been restored yet. */
-  rescue?: string | null;
+  /** Its notebook's rescues that have not been restored yet. */
+  rescues: IRescue[];
+}
+
+export interface IRescue {
+  id: string;
+  file: string;
+  state: 'saving' | 'waiting' | 'partly restored' | 'restored' | 'unreadable';
+  summary: string;
+  note: string;
+  names: string[];
+  /** The cell that ran last before the save. */
+  cell: string | null;
+  /** A cell that restores it. */
+  code: string;
+}
+
+export interface IKeptRescue extends IRescue {
+  kernel: string | null;
+  path: string | null;
 }
 
 export interface IReport extends IVerdict {
@@ -76,6 +94,14 @@ export class Api {
 
   details(subject: Subject): Promise<Details | null> {
     return this.json(subject);
+  }
+
+  rescues(): Promise<IKeptRescue[]> {
+    return this.json('rescues');
+  }
+
+  async discard(rescue: IRescue): Promise<void> {
+    await this.send(`rescues/${rescue.id}/discard`, 'POST');
   }
 
   async step(kernel: IKernel, button: Pick<IButton, 'step' | 'label'>): Promise<void> {

@@ -6,7 +6,8 @@ import { PanelLayout } from '@lumino/widgets';
 import React from 'react';
 
 import { Actions } from './actions';
-import { IKernel, IOverview, IReport } from './api';
+import { IKernel, IOverview, IReport, IRescue } from './api';
+import { WaitingRescues } from './rescues';
 import { KernelDetails, StoredDetails } from './rows';
 
 /** The card is three outputs in a row, and the first has our metadata. */
@@ -67,10 +68,10 @@ export class CellCards {
     if (!kernel || kernel.state === 'unknown') {
       return;
     }
-    for (const cell of panel.content.widgets) {
-      if (!(cell instanceof CodeCell) || cell.isPlaceholder()) {
-        continue;
-      }
+    const cells = panel.content.widgets.filter(cell => cell instanceof CodeCell);
+    // A cell that was never saved is gone after a reload, and the last one stands in for it.
+    const placeOf = (rescue: IRescue) => cells.find(cell => cell.model.id === rescue.cell) ?? cells[cells.length - 1];
+    for (const cell of cells.filter(each => !each.isPlaceholder())) {
       // While this page is still hearing from the cell, the kernel's own card is live.
       const future = cell.outputArea.future as typeof cell.outputArea.future | null;
       if (future && !future.isDisposed) {
@@ -86,8 +87,20 @@ export class CellCards {
       }
       if (isRunning && kernel.offer) {
         wanted.set(cell, <LiveCard kernel={kernel} actions={actions} />);
-      } else if (last && !isRunning && this.isNews(last, cell)) {
-        wanted.set(cell, <PostMortem report={last} actions={actions} />);
+      } else if (!isRunning) {
+        const death = last && this.isNews(last, cell) && <PostMortem report={last} actions={actions} />;
+        const rescues = kernel.rescues.filter(rescue => placeOf(rescue) === cell);
+        if (death || rescues.length) {
+          wanted.set(
+            cell,
+            <>
+              {death}
+              <div className="hw">
+                <WaitingRescues rescues={rescues} kernel={kernel} actions={actions} />
+              </div>
+            </>
+          );
+        }
       }
     }
   }

@@ -2,10 +2,8 @@
 import { JupyterFrontEnd } from '@jupyterlab/application';
 import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 
-import { IKernel } from './api';
+import { IKernel, IRescue } from './api';
 import { shortName } from './words';
-
-const RESTORE = '%load_ext jupyter_hangwatch\n%hangwatch restore';
 
 export class Notebooks {
   constructor(
@@ -54,12 +52,16 @@ export class Notebooks {
   }
 
   /** In a new cell, so that the user sees what came back. */
-  async restore(kernel: IKernel): Promise<void> {
+  async restore(kernel: IKernel, rescue: IRescue): Promise<void> {
     const panel = await this.open(kernel);
     if (panel) {
+      const index = panel.content.widgets.findIndex(cell => cell.model.id === rescue.cell);
+      if (index >= 0) {
+        panel.content.activeCellIndex = index;
+      }
       NotebookActions.insertBelow(panel.content);
       NotebookActions.changeCellType(panel.content, 'code');
-      panel.content.activeCell?.model.sharedModel.setSource(RESTORE);
+      panel.content.activeCell?.model.sharedModel.setSource(rescue.code);
       await NotebookActions.run(panel.content, panel.sessionContext);
     }
   }

@@ -7,6 +7,7 @@ import React from 'react';
 import { Actions } from './actions';
 import { IKernel, IOverview, IReport, Subject } from './api';
 import { pulseIcon } from './icon';
+import { RescueList } from './rescues';
 import { KernelRow, ReportRow } from './rows';
 import { stateOf } from './words';
 
@@ -123,6 +124,7 @@ export class HangwatchPanel extends ReactWidget {
           />
           Watch every new kernel
         </label>
+        <RescueList actions={actions} />
         <h2>Recent hangs and deaths</h2>
         {!past.length && <p className="hangwatch-note">None.</p>}
         <ul aria-label="Recent hangs and deaths">

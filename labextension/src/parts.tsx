@@ -4,7 +4,7 @@ import { Button, caretDownIcon, caretRightIcon } from '@jupyterlab/ui-components
 import React, { ReactNode, useEffect, useState } from 'react';
 
 import { Actions, FORMATS } from './actions';
-import { Details, Format, IButton, State, Subject } from './api';
+import { Format, IButton, State, Subject } from './api';
 
 interface IRowProps {
   subject: Subject;
@@ -90,7 +90,7 @@ interface IDetailsProps {
 
 /** The findings, then the children, which are the buttons, then the charts and stacks. */
 export function ReportDetails({ actions, subject, version, children }: IDetailsProps): React.JSX.Element {
-  const details = useDetails(actions, subject, version);
+  const details = useFetched(() => actions.monitor.api.details(subject), version);
   return (
     <>
       <Markup html={details && details.style + details.findings} />
@@ -102,23 +102,23 @@ export function ReportDetails({ actions, subject, version, children }: IDetailsP
   );
 }
 
-function useDetails(actions: Actions, subject: Subject, version: unknown): Details | null {
-  const [fetched, setFetched] = useState<{ version: unknown; details: Details | null } | null>(null);
+/** Fetches again when `version` changes. Null until there is an answer, and after a failure. */
+export function useFetched<T>(fetch: () => Promise<T | null>, version: unknown): T | null {
+  const [fetched, setFetched] = useState<{ version: unknown; value: T | null } | null>(null);
   const [isFetching, setFetching] = useState(false);
   useEffect(() => {
     // One request at a time, however slow the server is.
     if (!isFetching && (!fetched || fetched.version !== version)) {
       setFetching(true);
-      void actions.monitor.api
-        .details(subject)
+      void fetch()
         .catch(() => null)
-        .then(details => {
-          setFetched({ version, details });
+        .then(value => {
+          setFetched({ version, value });
           setFetching(false);
         });
     }
-  }, [actions, subject, version, fetched, isFetching]);
-  return fetched?.details ?? null;
+  }, [fetch, version, fetched, isFetching]);
+  return fetched?.value ?? null;
 }
 
 function Markup({ html, className }: { html?: string | null; className?: string }): React.JSX.Element {

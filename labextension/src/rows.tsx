@@ -5,6 +5,7 @@ import React from 'react';
 import { Actions, INTERRUPT } from './actions';
 import { IButton, IKernel, IReport, Subject } from './api';
 import { Action, Export, Prose, ReportDetails, Row } from './parts';
+import { WaitingRescues } from './rescues';
 import { stateAndTime, stateOf } from './words';
 
 interface IFold {
@@ -21,11 +22,6 @@ interface IKernelProps {
 const GO_TO_CELL = { label: 'Go to cell', tooltip: 'Open the notebook at the running cell' };
 const DIAGNOSE = { label: 'Diagnose now', tooltip: 'Watch this kernel from outside for a few seconds' };
 const RESTART = { label: 'Restart kernel…', tooltip: 'Asks first' };
-const RESTORE = {
-  label: 'Restore variables',
-  tooltip: 'Adds a cell that runs %hangwatch restore',
-  look: 'primary'
-} as const;
 /** For so long after a click has ended a cell, the next cell's buttons do not take its place under the pointer. */
 const SETTLE_MILLISECONDS = 5000;
 
@@ -126,7 +122,7 @@ function advice({ state, diagnosis, obstacle }: IKernel): string {
 }
 
 function Summary({ kernel, actions }: IKernelProps): React.JSX.Element {
-  const { diagnosis, headline, note, rescue, first_line: firstLine } = kernel;
+  const { diagnosis, headline, note, rescues, first_line: firstLine } = kernel;
   const ended = endedBy(kernel, actions);
   const running = firstLine && `In [${kernel.execution_count ?? ' '}]: ${firstLine}`;
   const isFree = typeof kernel.run !== 'number' && !kernel.busy;
@@ -143,14 +139,7 @@ function Summary({ kernel, actions }: IKernelProps): React.JSX.Element {
       ) : (
         <p className={`hangwatch-muted ${running ? 'hangwatch-one-line' : ''}`}>{note ?? running}</p>
       )}
-      {rescue && isFree && actions.notebooks.path(kernel) && (
-        <>
-          <p>A rescue is waiting: {rescue}.</p>
-          <div className="hangwatch-buttons">
-            <Action button={RESTORE} onClick={() => actions.restore(kernel)} />
-          </div>
-        </>
-      )}
+      {isFree && <WaitingRescues rescues={rescues.slice(0, 1)} kernel={kernel} actions={actions} />}
     </>
   );
 }

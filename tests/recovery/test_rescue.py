@@ -207,26 +207,6 @@ def test_only_a_sound_file_of_the_users_own_is_unpickled(kernel, sandbox):
     assert kernel.run("print('value' in globals())").text() == "False\n"
 
 
-def test_a_rescue_goes_to_its_own_notebook_and_is_kept_for_a_bounded_time(start_kernel, sandbox):
-    def start(notebook, name):
-        sandbox.env["JPY_SESSION_NAME"] = notebook
-        kernel = start_kernel(name=name)
-        return kernel, kernel.run(load())
-
-    kernel, _ = start("a.ipynb", "first")
-    for number in range(4):
-        kernel.run(f"value = {number}")
-        rescue(kernel)
-    assert len(rescues(sandbox)) == 3
-    other, loaded = start("b.ipynb", "second")
-    refusal = other.start("%hangwatch restore").finish().text("stderr")
-    assert loaded.outputs == [] and "No variables were saved" in refusal and "a.ipynb" in refusal
-    os.utime(rescues(sandbox)[0], (0, 0))
-    again, loaded = start("a.ipynb", "third")
-    assert "a rescue is waiting" in loaded.text() and len(rescues(sandbox)) == 2
-    assert again.run("%hangwatch restore\nprint(value)").text().endswith("3\n")
-
-
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_rescue_of_each_format_opens(kernel, sandbox, version):
     (sandbox.folder / "old").write_bytes(

@@ -92,6 +92,28 @@ def test_in_notebook_7_the_panel_finds_the_cell_takes_each_step_and_offers_the_r
     expect(panel).not_to_contain_text("A rescue is waiting")
 
 
+def test_after_a_reload_one_click_under_the_cell_restores_and_the_panel_lists_and_discards(open_notebook):
+    notebook = open_notebook("kept = 42\n" + CUDA_HANG, "print(kept)")
+    button(notebook.run(1), "Save variables and restart").wait_for()
+    notebook.reload()
+    button(notebook.cell(1), "Save variables and restart").click()
+    notebook.page.locator(".jp-Dialog .jp-mod-accept").click()
+    notebook.reload()
+    notebook.wait_for_kernel()
+    expect(notebook.cell(1)).to_contain_text(re.compile("A rescue is waiting: 2 variables .*kept"))
+    kept = notebook.open_panel().get_by_role("list", name="Rescues").get_by_role("listitem")
+    expect(kept).to_contain_text(re.compile(r"test.ipynb.*not restored yet.*2 variables \(1 KiB\), saved .* ago.*kept"))
+    button(notebook.cell(1), "Restore variables").click()
+    expect(notebook.output(2)).to_contain_text("Restored 2 variables")
+    expect(notebook.run(3)).to_contain_text("42")
+    expect(notebook.cell(1)).not_to_contain_text("A rescue is waiting")
+    expect(kept.locator(".hangwatch-badge")).to_have_text("restored")
+    button(kept, "Discard…").click()
+    button(notebook.page.locator(".jp-Dialog"), "Discard").click()
+    expect(kept).to_have_count(0)
+    assert not list(notebook.path.parent.glob("data/hangwatch/rescues/*"))
+
+
 def test_stalls_out_of_view_share_one_notification_which_goes_when_they_end(open_notebook):
     alpha = open_notebook(LOCK_HANG, "pass", name="alpha.ipynb", front_end="lab/tree")
     page = alpha.page

@@ -67,6 +67,7 @@ def test_bad_requests_get_a_reason_and_change_nothing(start_server):
             ("kernels/nope", None, 404, "no kernel with the id 'nope'"),
             ("kernels/1/step", {"step": "interrupt"}, 404, "no kernel"),
             ("reports/..%2F..%2Fk/snapshot", None, 404, "no report"),
+            ("rescues/..%2Fk/discard", {}, 404, "no rescue"),
             (f"kernels/{id}/snapshot?format=pdf", None, 400, "not 'pdf'"),
             (step, b"{", 400, "not JSON"),
             (step, b"[" * 100_000, 400, "not JSON"),
@@ -92,6 +93,10 @@ def test_another_servers_kernels_and_reports_are_out_of_reach(start_server, kern
     assert server.request("hangwatch/kernels")[1] == {"kernels": [], "recent": [], "autoload": False}
     [report] = sandbox.folder.glob("runtime/hangwatch/reports/*.json")
     assert server.request(f"hangwatch/reports/{report.stem}/snapshot")[0] == 404
+    sandbox.command("rescue", kernel.pid)
+    [rescue] = json.loads(sandbox.command("rescues", "--json"))
+    assert server.request("hangwatch/rescues")[1] == []
+    assert server.request(f"hangwatch/rescues/{rescue['id']}/discard", "POST", {})[0] == 404
 
 
 @pytest.mark.thorough

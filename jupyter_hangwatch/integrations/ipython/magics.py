@@ -40,9 +40,11 @@ class Magics:
                                     running
         %hangwatch snapshot [--values] [--whole-source] FILE
                                     write the last report to a .json, .html or .md file
-        %hangwatch show FILE        show a snapshot
-        %hangwatch restore [--overwrite] [FILE]
+        %hangwatch show FILE        show a snapshot, or say what a rescue holds
+        %hangwatch restore [--overwrite] [ID | FILE]
                                     bring back the variables that were saved before a restart
+        %hangwatch rescues          list the rescues that are kept
+        %hangwatch discard ID...    delete rescues
         """
         try:
             words = shlex.split(line, comments=True)
@@ -74,10 +76,13 @@ class Magics:
                 raise UsageError(f"%hangwatch {words[0]} takes the name of one file.")
             case ["restore", *rest]:
                 self._restore(rest)
+            case ["rescues"]:
+                _list_rescues()
+            case ["discard", *ids]:
+                _discard(ids)
             case _:
-                raise UsageError(
-                    f"%hangwatch takes on, off, doctor, snapshot, show, restore or locals, not {line.strip()!r}."
-                )
+                known = "on, off, doctor, snapshot, show, restore, rescues, discard or locals"
+                raise UsageError(f"%hangwatch takes {known}, not {line.strip()!r}.")
 
     def cell_magic(self, line: str, cell: str) -> None:
         """Change how this one cell is watched.
@@ -151,16 +156,42 @@ class Magics:
 
         files = [word for word in arguments if word != "--overwrite"]
         if len(files) > 1 or any(file.startswith("--") for file in files):
-            raise UsageError(f"%hangwatch restore takes --overwrite and one file, not {shlex.join(arguments)!r}.")
+            raise UsageError(f"%hangwatch restore takes --overwrite and one id or file, not {shlex.join(arguments)!r}.")
         restoring.restore(self._extension.shell, host.origin(), next(iter(files), None), "--overwrite" in arguments)
+
+
+def _list_rescues() -> None:
+    from jupyter_hangwatch.integrations.ipython import host
+    from jupyter_hangwatch.recovery.rescue import listing
+
+    if entries := listing.entries():
+        print(listing.table(entries, host.origin()))
+        print("\n`%hangwatch restore ID` brings one back, and `%hangwatch discard ID` deletes it.")
+    else:
+        print("No rescue is kept.")
+
+
+def _discard(ids: list[str]) -> None:
+    from jupyter_hangwatch.recovery.rescue import listing
+
+    if not ids:
+        raise UsageError("%hangwatch discard takes the ids that `%hangwatch rescues` lists.")
+    try:
+        print(listing.discard(ids))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def _show(path: Path) -> None:
     from jupyter_hangwatch.integrations.ipython import previous_kernel
+    from jupyter_hangwatch.recovery.rescue import listing
     from jupyter_hangwatch.snapshot import export
     from jupyter_hangwatch.snapshot.document import report_in
 
     try:
-        previous_kernel.show(report_in(export.read(path)))
+        if rescue := listing.describe_file(path):
+            print(rescue)
+        else:
+            previous_kernel.show(report_in(export.read(path)))
     except ValueError as error:
         raise UsageError(str(error)) from None

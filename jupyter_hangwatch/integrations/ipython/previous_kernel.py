@@ -24,11 +24,11 @@ def tell() -> None:
 
             show(report_in(parse(path.read_bytes())))
     rescue_files.prune()
-    if path_of_rescue := rescue_files.waiting_for(here):
-        from jupyter_hangwatch.recovery.rescue import rescue_format
+    if waiting := rescue_files.waiting_for(here):
+        from jupyter_hangwatch.recovery.rescue import listing
 
-        with contextlib.suppress(OSError, ValueError), rescue_format.opened(path_of_rescue) as (_, manifest):
-            print(f"hangwatch: a rescue is waiting: {manifest.summary()}. `%hangwatch restore` brings them back.")
+        for entry in listing.entries(waiting):
+            print(f"hangwatch: a rescue is waiting: {entry.summary_with_names()}. {listing.how_to_restore(entry)}")
     sys.stdout.flush()
 
 

@@ -38,6 +38,15 @@ def identity(pid: int) -> str | None:
         return None
 
 
+def start_time(pid: int) -> float:
+    """As a Unix time, rounded up. It is the present for a process that has gone."""
+    try:
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - procfs.seconds(procfs.stat(f"/proc/{pid}")[22])
+    except (OSError, IndexError):
+        age = 0
+    return time.time() - age + 0.01
+
+
 def path_in(pid: int, path: str) -> str:
     """Resolves a path against the working directory of a process."""
     return os.path.join(f"/proc/{pid}/cwd", path)

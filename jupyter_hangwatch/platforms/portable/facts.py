@@ -23,6 +23,7 @@ __all__ = [
     "OomKills",
     "amd_devices",
     "environment",
+    "file_birth",
     "has_host_pids",
     "is_wsl",
     "limitations",
@@ -83,6 +84,14 @@ def environment(pid: int, address: int = 0) -> dict[str, str]:
 
 def read_context(pid: int, environ_address: int = 0, lock_file: str | None = None) -> Context:
     return Context(relevant_variables(environment(pid)), opaque=True, waits_ignore_interrupts=psutil.WINDOWS)
+
+
+def file_birth(path: str) -> tuple[int, float] | None:
+    with contextlib.suppress(OSError):
+        status = os.stat(path)
+        if born := getattr(status, "st_birthtime", None):
+            return status.st_ino, born
+    return None
 
 
 def memory_limit(pid: int) -> int:

@@ -33,6 +33,7 @@ __all__ = [
     "path_in",
     "process",
     "sample",
+    "start_time",
     "state",
     "still_running",
     "thread",
@@ -78,6 +79,12 @@ def identity(pid: int) -> str | None:
     with contextlib.suppress(OSError), opened(pid) as found:
         return None if has_ended(pid) else f"{socket.gethostname()}-{pid}-{int(found.create_time())}"
     return None
+
+
+def start_time(pid: int) -> float:
+    with contextlib.suppress(OSError), opened(pid) as found:
+        return found.create_time() + 1  # Some systems give it only to the second.
+    return time.time()
 
 
 def arguments(pid: int) -> list[str]:

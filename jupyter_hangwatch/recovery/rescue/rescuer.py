@@ -34,6 +34,9 @@ _SHARE_FOR_GPU_DATA = 0.7  # Of the memory that is left.
 # How long a copy may go without writing, by whether it is computing or waiting for the disk.
 _SILENCE = {ThreadState.RUNNING: 15.0, ThreadState.UNINTERRUPTIBLE: 120.0}
 _OTHER_SILENCE = 3.0
+_HOW_TO_RESTORE = (
+    "In a new kernel, run `%load_ext jupyter_hangwatch`, after which `%hangwatch restore` brings back what was saved."
+)
 
 
 class RescueError(Exception):
@@ -89,7 +92,7 @@ class Rescuer:
                 finally:
                     self._kernel.send(DropGpuCopies())
             manifest, lost = self._check(partial)
-            path = rescue_files.complete(partial, self._kernel.origin)
+            path = rescue_files.complete(partial, self._kernel.notebook.sighting())
         except Exception as error:
             if partial:
                 with contextlib.suppress(OSError):
@@ -97,7 +100,7 @@ class Rescuer:
             reason = f"{error.filename or address}: {error.strerror}" if isinstance(error, OSError) else error
             self._set(Saving(SavePhase.FAILED, f"Nothing was saved, and the kernel is as it was: {reason}."))
             return
-        text = f"Saved {manifest.contents()}, which `%hangwatch restore` brings back."
+        text = f"Saved {manifest.contents()}. {_HOW_TO_RESTORE}"
         if lost:
             text += f" Not saved: {series((f'{code(name)} ({why})' for name, why in lost.items()), 8)}."
         if manifest.leftovers:

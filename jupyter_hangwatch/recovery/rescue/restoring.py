@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
+import re
+import time
 from collections import defaultdict
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from IPython.core.error import UsageError
 
-from jupyter_hangwatch.model.words import counted, series
+from jupyter_hangwatch.model.words import code, counted, series
 from jupyter_hangwatch.platforms import this_process
-from jupyter_hangwatch.recovery.rescue import function_locals, loading, rescue_files, rescue_format
+from jupyter_hangwatch.recovery.rescue import function_locals, listing, loading, rescue_files, rescue_format
 from jupyter_hangwatch.recovery.rescue.special_values import reason_for
 from jupyter_hangwatch.storage.files import Origin
 
+_LARGEST_IMPORT = 200  # Bytes. A module is saved as its name.
 
-def restore(shell: Any, origin: Origin, file: str | None, overwrite: bool) -> None:
-    path = Path(file).expanduser() if file else next(iter(rescue_files.kept_for(origin)), None)
-    if not path:
-        raise UsageError(f"No variables were saved for this notebook or kernel.{_others()}")
+
+def restore(shell: Any, origin: Origin, rescue: str | None, overwrite: bool) -> None:
+    """`rescue` is an id or a file."""
+    path = _choose(origin, rescue)
     try:
         with rescue_format.opened(path) as (stream, manifest):
             folder = this_process.working_directory()
@@ -29,8 +32,8 @@ def restore(shell: Any, origin: Origin, file: str | None, overwrite: bool) -> No
             outcome = _load(shell, reader, manifest, overwrite)
     except (OSError, ValueError) as error:
         raise UsageError(f"{path} cannot be restored: {getattr(error, 'strerror', None) or error}.") from None
-    rescue_files.mark_restored(path)
     restored, existing, failed = outcome
+    rescue_files.mark_restored(path, [*(name for name in existing if not _is_import(shell, manifest, name)), *failed])
     print(f"Restored {counted(len(restored), 'variable')}{': ' if restored else ''}{series(restored, 40)}.")
     if function_locals.NAME in restored:
         print(function_locals.describe(shell.user_ns[function_locals.NAME]))
@@ -41,13 +44,40 @@ def restore(shell: Any, origin: Origin, file: str | None, overwrite: bool) -> No
     if manifest.leftovers:
         print(f"Left behind, as nobody needs them: {series(manifest.leftovers, 12)}.")
     if existing:
-        print(f"Left as they are: {series(existing, 40)}. `%hangwatch restore --overwrite` replaces them.")
+        again = listing.restore_magic(rescue or "", overwrite=True)
+        print(f"Left as they are: {series(existing, 40)}. {code(again)} replaces them.")
     for heading, reasons in (("Not restored", failed), ("Not saved", manifest.lost)):
         by_reason = defaultdict(list)
         for name, reason in reasons.items():
             by_reason[reason].append(name)
         for reason, names in by_reason.items():
             print(f"{heading}: {series(names, 40)} ({reason}).")
+    for other in listing.entries([each for each in rescue_files.waiting_for(origin) if each != path]):
+        print(f"Another rescue is waiting: {other.summary_with_names()}. {listing.how_to_restore(other)}")
+
+
+def _choose(origin: Origin, rescue: str | None) -> Path:
+    if rescue and not rescue_files.with_id(rescue):
+        if re.fullmatch("[0-9a-f]{8}", rescue) and not Path(rescue).exists():
+            raise UsageError(f"There is no rescue with the id {rescue!r}. `%hangwatch rescues` lists them.")
+        return Path(rescue).expanduser()
+    every = (*rescue_files.being_saved(), *rescue_files.kept())
+    own = (path for path in every if rescue_files.belongs_to(origin, path))
+    if not (path := rescue_files.with_id(rescue) if rescue else next(own, None)):
+        raise UsageError(f"No variables were saved for this notebook or kernel.{_others()}")
+    if rescue_files.is_being_saved(path):
+        print("The variables are still being saved. Waiting for that to end…", flush=True)
+        while rescue_files.is_being_saved(path):
+            time.sleep(0.1)
+    if (saved := rescue_files.with_id(rescue_files.id_of(path))) is None:
+        raise UsageError("That save did not finish. `%hangwatch rescues` lists the earlier ones.")
+    return saved
+
+
+def _is_import(shell: Any, manifest: rescue_format.Manifest, name: str) -> bool:
+    """A module that has been imported again holds no work that only the rescue has."""
+    offsets = manifest.variables[name].offsets
+    return isinstance(shell.user_ns[name], ModuleType) and offsets[-1] - offsets[0] < _LARGEST_IMPORT
 
 
 def _classes_defined_again(namespace: dict[str, Any], manifest: rescue_format.Manifest) -> dict[str, type]:
@@ -81,8 +111,6 @@ def _load(
 
 
 def _others() -> str:
-    lines = []
-    for path in rescue_files.kept()[:10]:
-        with contextlib.suppress(OSError, ValueError), rescue_format.opened(path) as (_, manifest):
-            lines.append(f"\n  %hangwatch restore {path}  # {manifest.notebook or 'no notebook'}, {manifest.age()}")
-    return " These were saved elsewhere:" + "".join(lines) if lines else ""
+    if not (others := listing.entries()):
+        return ""
+    return f" These were saved elsewhere, and `%hangwatch restore ID` brings one back:\n{listing.table(others[:10])}"
