@@ -201,6 +201,7 @@ def rescue(pid: int) -> None:
         raise CommandError(saving.text if saving else "The kernel's watcher was replaced during the save.")
     lines = [f"Saved {saving.contents} to {saving.path}."]
     lines += [f"Not saved: {name} ({reason})." for name, reason in saving.lost.items()]
+    lines += [f"In doubt: {name} ({reason})." for name, reason in saving.doubts.items()]
     lines.append("Restart the kernel, and run `%load_ext jupyter_hangwatch` and `%hangwatch restore`.")
     terminal.say(printable("\n".join(lines)))
 

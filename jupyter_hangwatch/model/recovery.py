@@ -48,7 +48,8 @@ class Saving(Record, frozen=True, omit_defaults=False):
     path: str = ""
     contents: str = ""  # Such as "3 variables (2 MiB)".
     lost: dict[str, str] = {}  # The variables that were not saved, each with the reason.
+    doubts: dict[str, str] = {}  # Those that were saved, but may not come back as they were.
 
     @property
     def is_whole(self) -> bool:
-        return self.phase is SavePhase.SAVED and not self.lost
+        return self.phase is SavePhase.SAVED and not self.lost and not self.doubts

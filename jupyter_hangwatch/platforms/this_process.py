@@ -18,6 +18,13 @@ if TYPE_CHECKING or IS_LINUX:
         temporary_folders,
         wait_for_socket,
     )
+    from jupyter_hangwatch.platforms.linux.copies import (
+        end_unless_renewed,
+        mapped_path,
+        read_kernels_memory,
+        read_own_memory,
+        volunteer_for_memory_kill,
+    )
     from jupyter_hangwatch.platforms.linux.descriptors import (
         Descriptor,
         descriptor_path,
@@ -26,12 +33,7 @@ if TYPE_CHECKING or IS_LINUX:
         open_trusted,
         read_at,
     )
-    from jupyter_hangwatch.platforms.linux.forking import (
-        Forker,
-        detach_copy,
-        end_unless_renewed,
-        volunteer_for_memory_kill,
-    )
+    from jupyter_hangwatch.platforms.linux.forking import Forker, run_in_fork
     from jupyter_hangwatch.platforms.linux.handlers import (
         accept_interrupts,
         block_signals,
@@ -41,6 +43,7 @@ if TYPE_CHECKING or IS_LINUX:
         raise_in_main_thread,
     )
     from jupyter_hangwatch.platforms.linux.helpers import Supervisor, become_watcher, resume_if_stopped
+    from jupyter_hangwatch.platforms.linux.landlock import forbid_writes
     from jupyter_hangwatch.platforms.linux.own import (
         become,
         clock,
@@ -78,11 +81,11 @@ __all__ = [
     "clock",
     "connect_locally",
     "descriptor_path",
-    "detach_copy",
     "dump_stack_at_death",
     "dump_stack_on_signal",
     "end_unless_renewed",
     "environ_address",
+    "forbid_writes",
     "free_signal",
     "inherited_file",
     "is_readable",
@@ -90,13 +93,17 @@ __all__ = [
     "join_from_watcher",
     "listen_locally",
     "main_thread_id",
+    "mapped_path",
     "memory_file",
     "open_trusted",
     "own_handle",
     "peer_pid",
     "raise_in_main_thread",
     "read_at",
+    "read_kernels_memory",
+    "read_own_memory",
     "resume_if_stopped",
+    "run_in_fork",
     "temporary_folders",
     "uncollected_exit_code",
     "volunteer_for_memory_kill",

@@ -156,8 +156,8 @@ def test_arrays_are_saved_with_no_second_copy(kernel):
     assert "Not saved" not in rescue(kernel)
 
 
+@pytest.mark.usefixtures("torch")
 def test_torch_tensors_keep_what_they_share(kernel):
-    pytest.importorskip("torch")
     kernel.run(
         "import torch\nmodel = torch.nn.Linear(1000, 1000)\noptimiser = torch.optim.SGD(model.parameters(), 0.1)\n"
         "big = torch.arange(1_000_000).bfloat16()\ntail = big[10:]\ntotal = model.weight.sum().item()"
@@ -193,7 +193,7 @@ def test_only_a_sound_file_of_the_users_own_is_unpickled(kernel, sandbox):
     attempts = [
         (data, 0o620, "other users can write to it"),
         (data[:-5], 0o600, "damaged or cut short"),
-        (data.replace(b"rescue 2", b"rescue 3"), 0o600, "format 3"),
+        (data.replace(b"rescue 3", b"rescue 4"), 0o600, "format 4"),
         (b"\x80\x04K\x01.", 0o600, "not a rescue"),
     ]
     for content, mode, complaint in attempts:
@@ -207,7 +207,7 @@ def test_only_a_sound_file_of_the_users_own_is_unpickled(kernel, sandbox):
     assert kernel.run("print('value' in globals())").text() == "False\n"
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_rescue_of_each_format_opens(kernel, sandbox, version):
     (sandbox.folder / "old").write_bytes(
         gzip.decompress((ROOT / f"tests/recorded/format-{version}.rescue.gz").read_bytes())
@@ -218,6 +218,9 @@ def test_a_rescue_of_each_format_opens(kernel, sandbox, version):
         "assert table == {'rows': [1, 2]} and rows is table['rows'] and np.array_equal(array, np.zeros(1 << 17))"
     )
     assert "numbers (a generator" in said
+    if version >= 3:
+        kernel.run("assert long == [0] * 100_000 and labels.value == 'cat' and column.tolist() == [1, 3]")
+        kernel.run("mapped[0, 1] = 5\nassert column[0] == 5")
     if sys.version_info[:2] == (3, 11):
         kernel.run("assert count() == 2")
     else:

@@ -120,9 +120,9 @@ def test_a_memory_warning_offers_to_save_without_a_restart(kernel):
     assert not cell.done and kernel.manager.is_alive()
 
 
+@pytest.mark.usefixtures("torch")
 def test_tensors_on_a_gpu_are_copied_by_the_kernel(kernel):
     """Only the device is pretended: a storage of 400 bytes is said to be on it."""
-    pytest.importorskip("torch")
     kernel.run(
         "import contextlib, torch\n"
         "def pretend():\n"

@@ -24,11 +24,11 @@ class KernelRescue:
         self._attempt = 0
         self.forker = this_process.Forker(self._save)
 
-    def _save(self, frames: list[tuple[CodeType, dict[str, Any]]]) -> None:
+    def _save(self, stacks: list[list[tuple[CodeType, dict[str, Any]]]]) -> None:
         from jupyter_hangwatch.recovery.rescue.saving import save_in_copy
 
         awaiting = [(frame.f_code, frame.f_locals) for frame in introspection.coroutine_chain(forced_stop.task)]
-        save_in_copy(self._shell, shared_folder.path(), [*frames, *reversed(awaiting)])
+        save_in_copy(self._shell, shared_folder.path(), [*stacks[0], *reversed(awaiting)], stacks[1:])
 
     def copy_gpu_data(self, room: int, report: Callable[[GpuCopying], None]) -> None:
         """The copying gets a thread of its own, because a stuck driver may never return from it."""

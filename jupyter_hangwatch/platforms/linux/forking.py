@@ -12,18 +12,20 @@ import itertools
 import operator
 import os
 import platform
-import resource
+import select
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
+from jupyter_hangwatch.platforms.linux import copies
 from jupyter_hangwatch.platforms.linux.handlers import free_signal
 
 _START_SECONDS = 3  # A copy that inherits a held lock, such as the allocator's, never starts.
 _CLONE = {"x86_64": 56, "aarch64": 220}
+_SIGNAL_AT_PARENTS_END = 1
 _call = operator.methodcaller("__call__")
 
 
@@ -34,32 +36,39 @@ class Forker:
     call. So the steps are a chain of iterators and functions that are all written in C.
     """
 
-    def __init__(self, work: Callable[[list[tuple[CodeType, dict[str, Any]]]], None]) -> None:
-        """`work` gets the code and the variables of each frame of the main thread, innermost first."""
+    def __init__(self, work: Callable[[list[list[tuple[CodeType, dict[str, Any]]]]], None]) -> None:
+        """`work` gets each thread's frames, as code and variables. The main thread and the innermost frame lead."""
         libc = ctypes.PyDLL(None)
-        self._work = work
-        # Python discards the other threads' frames after a fork, so the main thread's are read before it is told of
-        # one.
-        stacks = map(_call, [sys._current_frames])
-        innermost = map(operator.methodcaller("get", threading.main_thread().ident), stacks)
-        outward: Iterator[Any] = itertools.accumulate(itertools.chain(innermost, itertools.repeat("f_back")), getattr)
+        self._work, self._main = work, threading.main_thread().ident
+        # Python discards the other threads' frames after a fork, so they are read before it is told of one.
+        self._innermost: dict[int, FrameType] = {}
         self._frames: list[FrameType] = []
-        self._variables: list[tuple[CodeType, dict[str, Any]]] = []
-        codes, mappings = (map(operator.attrgetter(name), self._frames) for name in ("f_code", "f_locals"))
+        self._read: dict[FrameType, tuple[FrameType | None, CodeType, dict[str, Any]]] = {}
+        outward, callers, codes, mappings = (
+            map(operator.attrgetter(name), self._frames) for name in ("f_back", "f_back", "f_code", "f_locals")
+        )
+        readings = zip(self._frames, zip(callers, codes, map(dict, mappings), strict=False), strict=False)
         start_copy = (
             functools.partial(libc.signal, signal.SIGALRM, None),
             functools.partial(libc.sigprocmask, signal.SIG_SETMASK, bytes(128), None),
             functools.partial(libc.alarm, _START_SECONDS),
             gc.disable,  # A finalizer could delete the kernel's temporary files.
-            functools.partial(self._frames.extend, itertools.takewhile(bool, outward)),
-            functools.partial(self._variables.extend, zip(codes, map(dict, mappings), strict=False)),
+            functools.partial(next, map(self._innermost.update, map(_call, [sys._current_frames]))),
+            functools.partial(self._frames.extend, self._innermost.values()),
+            functools.partial(self._frames.extend, filter(None, outward)),  # It goes on through what it adds.
+            functools.partial(self._read.update, readings),
             _imp.acquire_lock,  # The next step releases it.
             functools.partial(ctypes.PYFUNCTYPE(None)(("PyOS_AfterFork_Child", ctypes.pythonapi))),
             self._run_copy,
         )
         self._by_pid: dict[int, Any] = {0: functools.partial(collections.deque, map(_call, start_copy), 0)}
-        pids = iter(_plain_fork(libc), None)
-        self.fork = functools.partial(next, map(_call, map(self._by_pid.setdefault, pids, itertools.repeat(int))))
+        # A copy may not open the original's memory, but it may inherit a descriptor of it.
+        self._memory: list[int] = []
+        opening = iter(functools.partial(libc.open, b"/proc/self/mem", os.O_RDONLY | os.O_CLOEXEC), None)
+        close = functools.partial(next, map(libc.close, iter(self._memory.pop, None)))
+        forks = zip(map(self._memory.append, opening), iter(_plain_fork(libc), None), strict=False)
+        pids = map(operator.itemgetter(1), forks)
+        self.fork = functools.partial(next, map(_call, map(self._by_pid.setdefault, pids, itertools.repeat(close))))
         self._handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(self.fork)
         self.signal = free_signal()
         if self.signal:
@@ -74,9 +83,45 @@ class Forker:
 
     def _run_copy(self) -> None:
         try:
-            self._work(self._variables)
+            sys.settrace(None)
+            sys.setprofile(None)
+            copies.end_unless_renewed(2 * _START_SECONDS)
+            copies.detach(self._memory[-1])
+            threads = sorted(self._innermost, key=lambda ident: ident != self._main)
+            self._work([self._stack(self._innermost[ident]) for ident in threads])
         finally:
             os._exit(0)
+
+    def _stack(self, frame: FrameType | None) -> list[tuple[CodeType, dict[str, Any]]]:
+        """The frames' memory may have been freed by now, so they serve only as keys."""
+        stack = []
+        while frame:
+            frame, code, variables = self._read[frame]
+            stack.append((code, variables))
+        return stack
+
+
+def run_in_fork(work: Callable[[], None], on_wait: Callable[[], None]) -> int:
+    """For a copy, which has one thread. Returns 0 if `work` returned, 1 if it raised, and less if the fork died."""
+    libc = ctypes.PyDLL(None)
+    reading, writing = os.pipe()
+    if (pid := _plain_fork(libc)()) == 0:
+        try:
+            libc.prctl(_SIGNAL_AT_PARENTS_END, ctypes.c_ulong(signal.SIGKILL))
+            work()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    os.close(writing)
+    end = select.poll()
+    end.register(reading, select.POLLIN)
+    while not end.poll(200):
+        on_wait()
+    os.close(reading)
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) if pid > 0 else -1
+    except ChildProcessError:  # The program has told the system to collect its children.
+        return -1
 
 
 def _plain_fork(libc: ctypes.PyDLL) -> Callable[[], int]:
@@ -86,28 +131,3 @@ def _plain_fork(libc: ctypes.PyDLL) -> Callable[[], int]:
     if number := _CLONE.get(platform.machine()):
         return functools.partial(libc.syscall, number, signal.SIGCHLD, None, None, None, None)
     return libc["fork"]
-
-
-def volunteer_for_memory_kill() -> None:
-    """If memory runs out, the system should kill this process and not the kernel."""
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")
-
-
-def detach_copy() -> int:
-    """Separates a copy from the original's process group and files. Returns a descriptor of the null device."""
-    os.setsid()
-    volunteer_for_memory_kill()
-    os.closerange(0, 3)  # The original may have used up its descriptors, and the copy needs a few.
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
-    null = os.open(os.devnull, os.O_RDWR)
-    for number in {1, 2, *map(int, os.listdir("/proc/self/fd"))}:
-        if number != null:
-            os.dup2(null, number)  # Closing would free the number, which the original's objects still use.
-    return null
-
-
-def end_unless_renewed(seconds: int) -> None:
-    """Ends a copy after so long, unless it calls this again."""
-    signal.alarm(seconds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 __all__ = [
@@ -18,11 +19,15 @@ __all__ = [
     "allow_tracer",
     "become",
     "clock",
-    "detach_copy",
     "end_unless_renewed",
     "environ_address",
+    "forbid_writes",
     "main_thread_id",
+    "mapped_path",
     "own_handle",
+    "read_kernels_memory",
+    "read_own_memory",
+    "run_in_fork",
     "uncollected_exit_code",
     "volunteer_for_memory_kill",
     "working_directory",
@@ -55,26 +60,51 @@ class Forker:
 
     signal = 0
 
-    def __init__(self, work: Callable[[list[tuple[CodeType, dict[str, Any]]]], None]) -> None:
+    def __init__(self, work: Callable[[list[list[tuple[CodeType, dict[str, Any]]]]], None]) -> None:
         self._work = work
 
     def fork(self) -> None:
-        frame, variables = sys._current_frames().get(threading.main_thread().ident or 0), []
-        while frame:
-            variables.append((frame.f_code, dict(frame.f_locals)))
-            frame = frame.f_back
-        threading.Thread(target=self._run, args=[variables], name="hangwatch rescue", daemon=True).start()
+        threading.Thread(target=self._run, args=[_stacks()], name="hangwatch rescue", daemon=True).start()
 
-    def _run(self, variables: list[tuple[CodeType, dict[str, Any]]]) -> None:
+    def _run(self, stacks: list[list[tuple[CodeType, dict[str, Any]]]]) -> None:
         with contextlib.suppress(BaseException):  # The watcher has given up on this attempt.
-            self._work(variables)
+            self._work(stacks)
 
     def reap(self) -> None:
         """A thread leaves nothing to collect."""
 
 
-def detach_copy() -> int:
+def _stacks() -> list[list[tuple[CodeType, dict[str, Any]]]]:
+    innermost = sys._current_frames()
+    del innermost[threading.get_ident()]  # It would make a cycle with this frame.
+    stacks = []
+    for ident in sorted(innermost, key=lambda ident: ident != threading.main_thread().ident):
+        frame: FrameType | None = innermost.pop(ident)
+        stack = []
+        while frame:
+            stack.append((frame.f_code, dict(frame.f_locals)))
+            frame = frame.f_back
+        stacks.append(stack)
+    return stacks
+
+
+def run_in_fork(work: Callable[[], None], on_wait: Callable[[], None]) -> int:
     raise OSError("this platform makes no copies")
+
+
+def forbid_writes(but_in: str) -> bool:
+    return False
+
+
+def read_own_memory(address: int, size: int) -> bytes:
+    return ctypes.string_at(address, size)
+
+
+read_kernels_memory = read_own_memory
+
+
+def mapped_path(address: int, opened_as: str) -> str | None:
+    return opened_as if os.path.isfile(opened_as) else None
 
 
 def end_unless_renewed(seconds: int) -> None:

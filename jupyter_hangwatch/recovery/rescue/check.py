@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_hangwatch.platforms import this_process
-from jupyter_hangwatch.recovery.rescue import loading, rescue_format
+from jupyter_hangwatch.recovery.rescue import loading, rescue_format, write_guard
 from jupyter_hangwatch.recovery.rescue.messages import FromCheck, NotLoaded, Plan, SaveFinished, VariableBegun
 from jupyter_hangwatch.recovery.rescue.special_values import reason_for
 from jupyter_hangwatch.transport.framing import Decoder, pack
@@ -20,13 +20,14 @@ def main() -> None:
     watcher = os.dup(1)
     os.dup2(2, 1)  # What the user's modules print on import must not reach the watcher.
     this_process.volunteer_for_memory_kill()
+    write_guard.guard_process(plan.scratch)
 
     def tell(message: FromCheck) -> None:
         os.write(watcher, pack(message))
 
     with rescue_format.opened(Path(plan.path)) as (file, manifest):
         manifest = dataclasses.replace(manifest, lost=plan.skip)
-        names = [name for name in manifest.variables if name not in plan.skip]
+        names = [name for name in manifest.variables if name not in plan.skip and name not in plan.untested]
         tell(VariableBegun(None, 0, len(names)))
         loading.prepare_imports(manifest)
         namespace: dict[str, Any] = {"__name__": "__main__"}

@@ -3,30 +3,65 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
 from collections.abc import Iterable, Mapping
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from jupyter_hangwatch.model.selection import INSTALLED_CODE
-from jupyter_hangwatch.model.words import series
+from jupyter_hangwatch.model.words import counted, series
 from jupyter_hangwatch.platforms.paths import slashed
 
 NAME = "rescued_locals"
+OF_OTHER_THREADS = "the locals of other threads"  # They are given up first, if saving `NAME` fails.
 _INSTALLED = re.compile(rf"{INSTALLED_CODE}|/jupyter_hangwatch/|^<frozen")
+_MOST_DESCRIBED = 12
+Frames = Iterable[tuple[CodeType, Mapping[str, Any]]]
 
 
-def by_function(frames: Iterable[tuple[CodeType, Mapping[str, Any]]]) -> dict[str, dict[str, Any]]:
-    """`frames` come innermost first. Of a function that is on the stack twice, the outermost call is kept."""
-    return {
-        code.co_name: dict(variables)
-        for code, variables in frames
-        if code.co_flags & inspect.CO_OPTIMIZED
-        and code.co_name.isidentifier()
-        and not _INSTALLED.search(slashed(code.co_filename))
-        and variables
-    }
+def by_function(*stacks: Frames) -> dict[str, dict[str, Any]]:
+    """Each stack comes innermost first, and the cell's comes before the others.
+
+    Of the calls that have one name, the first stack's outermost gets that name. The rest are told apart by their class,
+    as in "Inner.fit", or else by a number, as in "walk#2".
+    """
+    calls = [call for stack in stacks for call in reversed(list(stack)) if _is_users(*call)]
+    found: dict[str, dict[str, Any]] = {}
+    first_codes: dict[str, CodeType] = {}
+    numbers: dict[str, int] = {}
+    for code, variables in calls:
+        is_another = first_codes.setdefault(code.co_name, code) is not code
+        name = _qualified_name(code, variables) if is_another else code.co_name
+        numbers[name] = numbers.get(name, 0) + 1
+        found[f"{name}#{numbers[name]}" if numbers[name] > 1 else name] = dict(variables)
+    return found
+
+
+def _is_users(code: CodeType, variables: Mapping[str, Any]) -> bool:
+    is_function = code.co_flags & inspect.CO_OPTIMIZED and code.co_name.isidentifier()
+    return bool(is_function and not _INSTALLED.search(slashed(code.co_filename)) and variables)
+
+
+def _qualified_name(code: CodeType, variables: Mapping[str, Any]) -> str:
+    name = getattr(code, "co_qualname", code.co_name)
+    for kind in type(variables.get("self")).__mro__:  # Python 3.10 keeps that name only in the function.
+        if type(method := vars(kind).get(code.co_name)) is FunctionType and method.__code__ is code:
+            name = method.__qualname__
+    return str(name).replace("<locals>.", "")
+
+
+def with_earlier(found: dict[str, dict[str, Any]], earlier: Any) -> dict[Any, Any]:
+    """What an earlier restore brought may be all that is left of that run, so none of it is replaced."""
+    merged: dict[Any, Any] = dict(found)
+    for function, variables in earlier.items() if type(earlier) is dict else ():
+        names = itertools.chain([function], (f"{function} (earlier{f' {n}' * (n > 1)})" for n in itertools.count(1)))
+        merged[next(name for name in names if name not in merged)] = variables
+    return merged
 
 
 def describe(found: Mapping[str, Mapping[str, Any]]) -> str:
-    return "\n".join(f"{NAME}[{function!r}] has {series(variables, 12)}." for function, variables in found.items())
+    lines = [f"{NAME}[{function!r}] has {series(variables, 12)}." for function, variables in found.items()]
+    if len(lines) > _MOST_DESCRIBED:
+        lines[_MOST_DESCRIBED:] = [f"{NAME} has {counted(len(lines) - _MOST_DESCRIBED, 'more call')}."]
+    return "\n".join(lines)

@@ -20,10 +20,16 @@ def is_on_gpu(storage: Any) -> bool:
     return bool(storage.device.type == "cuda")  # ROCm's builds use this name too.
 
 
+def gradient_of(tensor: Any) -> Any:
+    return tensor.grad if tensor.is_leaf or tensor.retains_grad else None  # Asking any other tensor gives a warning.
+
+
 def copy_all(values: Iterable[Any], room: int, on_copied: Callable[[int], bool]) -> None:
     """`room` is the bytes that may be used. `on_copied` gets the total so far, and returns whether to go on."""
     torch = sys.modules["torch"]
-    tensors = (value for value in arrays.reachable(values) if issubclass(type(value), torch.Tensor))
+    tensors = [value for value in arrays.reachable(values) if issubclass(type(value), torch.Tensor)]
+    # The gradients come last, because they matter least if the room runs out.
+    tensors += [gradient for gradient in map(gradient_of, tensors) if gradient is not None]
     streams: dict[str, Any] = {}
     total = 0
     for tensor in tensors:

@@ -12,10 +12,10 @@ import mmap
 import os
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, BinaryIO
 
-from jupyter_hangwatch.recovery.rescue import arrays, placeholder, rescue_format
+from jupyter_hangwatch.recovery.rescue import arrays, mapped_arrays, placeholder, rescue_format, sharing
 from jupyter_hangwatch.recovery.rescue.placeholder import Missing
 from jupyter_hangwatch.recovery.rescue.special_values import UnsavableError, reason_for
 from jupyter_hangwatch.recovery.rescue.tolerant_unpickler import TolerantUnpickler
@@ -46,9 +46,11 @@ class VariableReader:
     ) -> None:
         """`classes` replace the saved ones of the same names. A check maps large buffers instead of reading them."""
         self.lost_devices: set[str] = set()
+        self.detached_files: dict[str, str] = {}  # Of the memmaps that came back as plain arrays, each with the reason.
         self._file, self._manifest, self._namespace, self._classes = file, manifest, namespace, classes or {}
         self._is_check = is_check
         self._memos: dict[str, dict[int | None, Any]] = {}
+        self._ties: dict[str, set[str]] = {}
         self._incomplete: dict[str, list[str]] = {}
         self._has_placeholders = False
 
@@ -61,6 +63,14 @@ class VariableReader:
         if not places and self._incomplete.get(name):
             places[f"part of {name}"] = self._incomplete[name][0]
         return value, places
+
+    def shares_with(self, name: str) -> Collection[str]:
+        """The earlier variables that hold some of its state. Formats 1 and 2 do not say, so there it is loaded."""
+        if (recorded := self._manifest.variables[name].shares_with) is not None:
+            return recorded
+        with contextlib.suppress(Exception):
+            self._memo(name)
+        return () if self._manifest.variables[name].is_class else self._ties.get(name, ())
 
     def _memo(self, name: str) -> dict[int | None, Any]:
         if name not in self._memos:
@@ -77,35 +87,85 @@ class VariableReader:
         for index in variable.unreadable:
             buffers[index] = Missing("buffer", "a copy of the kernel cannot read its memory, which may be pinned")
         made: list[Missing] = []
-        unpickler: Any = _Unpickler(io.BytesIO(stream), buffers, functools.partial(self._shared, made))
-        try:
-            value = unpickler.load()
-        except Exception:
-            made.clear()
-            unpickler = TolerantUnpickler(io.BytesIO(stream), buffers, functools.partial(self._shared, made))
-            value = unpickler.load()
-            self._incomplete[name] = unpickler.incomplete
-            made += [part for part in unpickler.memo.values() if type(part) is Missing]
+        value, unpickler = self._unpickle(name, stream, buffers, made)
         # Some of these may lie where no search can name their place, as inside a closure or an array of objects.
-        self._incomplete.setdefault(name, []).extend(each.why for each in made if not each.is_leftover)
+        self._incomplete[name] = [each.why for each in made if not each.is_leftover]
         self._has_placeholders |= bool(made)
-        return {**unpickler.memo.copy(), None: value}
+        parts = unpickler.memo.copy() if variable.shares_with is None else dict(enumerate(unpickler.load()))
+        return {**parts, None: value}
 
-    def _shared(self, made: list[Missing], key: Any) -> Any:
-        def make_placeholder(*fields: Any) -> Missing:
-            made.append(Missing(*fields))
-            return made[-1]
+    def _unpickle(self, name: str, stream: Any, buffers: list[Any], made: list[Missing]) -> tuple[Any, Any]:
+        """The value, and the unpickler. `made` gets a placeholder for everything that is missing."""
+        find, count = functools.partial(self._find, name, made), len(made)
+        unpickler: Any = _Unpickler(io.BytesIO(stream), buffers, find)
+        try:
+            return unpickler.load(), unpickler
+        except Exception:
+            del made[count:]
+        unpickler = TolerantUnpickler(io.BytesIO(stream), buffers, find)
+        value = unpickler.load()
+        made += [Missing("part", why) for why in unpickler.incomplete]
+        made += [part for part in unpickler.memo.values() if type(part) is Missing]
+        return value, unpickler
 
+    def _find(self, reading: str, made: list[Missing], key: Any) -> Any:
+        """What a persistent id stands for."""
+        if type(key) in (list, dict):
+            return key
         if isinstance(key, str):
-            known = {rescue_format.NAMESPACE: self._namespace, rescue_format.PLACEHOLDER: make_placeholder}
-            return {**known, rescue_format.STORAGE: self._make_storage}[key]
+            return {
+                rescue_format.NAMESPACE: self._namespace,
+                rescue_format.PLACEHOLDER: functools.partial(_make_placeholder, made),
+                rescue_format.STORAGE: self._make_storage,
+                rescue_format.MAPPING: self._make_mapping,
+                rescue_format.VIEW: mapped_arrays.make_view,
+                rescue_format.FINISH: functools.partial(_finish, made),
+                rescue_format.FILL: functools.partial(self._fill, reading, made),
+            }[key]
         name, index = key
         if index is None and name in self._classes:
             return self._classes[name]
         try:
-            return self._memo(name)[index]
+            part = self._memo(name)[index]
         except Exception as error:
-            return make_placeholder(f"part of {name}", reason_for(error))
+            return _make_placeholder(made, f"part of {name}", reason_for(error))
+        if type(part) is Missing:
+            made.append(part)
+        elif (
+            name not in self._ties.setdefault(reading, set())
+            and sharing.has_identity(part)
+            and sharing.holds_state(part)
+        ):
+            self._ties[reading].add(name)
+        return part
+
+    def _fill(self, name: str, made: list[Missing], container: Any, pieces: list[Any]) -> None:
+        is_dict = type(container) is dict
+        for piece in pieces:
+            count = len(made)
+            try:
+                items = piece if type(piece) is list else self._unpickle(name, piece, [], made)[0]
+                if self._is_check and items and items is not piece and len(made) == count:
+                    # They have loaded, so one may stand for the rest. The check then needs little memory.
+                    items[is_dict :: 1 + is_dict] = items[-1:] * (len(items) // (1 + is_dict))
+                if is_dict:
+                    container.update(zip(items[::2], items[1::2], strict=True))
+                else:
+                    container += items
+            except Exception as error:
+                _make_placeholder(made, "items", reason_for(error))
+
+    def _make_mapping(
+        self, path: str | None, mode: str, offset: int, shape: Any, dtype: Any, order: str, copy: Any
+    ) -> Any:
+        if path:
+            try:
+                return mapped_arrays.open_again(path, "r" if self._is_check else mode, offset, shape, dtype, order)
+            except (UnsavableError, OSError) as error:
+                if copy is None:
+                    raise
+                self.detached_files[path] = reason_for(error)
+        return importlib.import_module("numpy").ndarray(shape, dtype, copy, order=order)
 
     def _make_storage(self, data: Any, device: str) -> Any:
         torch = importlib.import_module("torch")
@@ -117,7 +177,8 @@ class VariableReader:
                 return borrowed.to(device).untyped_storage()
             except (RuntimeError, AssertionError):  # It is gone or full, or this build of torch has no CUDA.
                 self.lost_devices.add(device)
-        return (borrowed if self._is_check else borrowed.clone()).untyped_storage()
+        # What shares an array's memory stays there. Any other storage gets its own, so that it can be resized.
+        return (borrowed if self._is_check or arrays.is_array(data) else borrowed.clone()).untyped_storage()
 
     def _bytes(self, start: int, end: int) -> Any:
         if self._is_check and end - start >= arrays.LARGE:
@@ -129,6 +190,22 @@ class VariableReader:
         if self._file.readinto(data) != len(data):  # type: ignore[attr-defined]
             raise EOFError("the file is cut short")
         return data
+
+
+def _make_placeholder(made: list[Missing], *fields: Any) -> Missing:
+    made.append(Missing(*fields))
+    return made[-1]
+
+
+def _finish(made: list[Missing], target: Any, state: tuple[Any, dict[str, Any], dict[str, Any]]) -> None:
+    initializer, keywords, attributes = state
+    steps = [functools.partial(initializer, target, **keywords)] if initializer else []
+    steps += (functools.partial(setattr, target, name, value) for name, value in attributes.items())
+    for step in steps if type(target) is not Missing else ():
+        try:
+            step()
+        except Exception as error:
+            _make_placeholder(made, "part", f"a {type(target).__name__} in it is incomplete: {reason_for(error)}")
 
 
 class _Unpickler(pickle.Unpickler):

@@ -9,6 +9,8 @@ class Plan(NamedTuple):
     path: str
     skip: dict[str, str]  # The variables to leave out, each with the reason.
     notebook: str | None
+    scratch: str  # The only folder in which the user's code may write.
+    untested: tuple[str, ...] = ()  # The variables that the check has no memory for.
 
 
 class VariableBegun(NamedTuple):

@@ -20,10 +20,16 @@ from typing import BinaryIO
 
 from jupyter_hangwatch.model.words import counted, duration, size
 
-FORMAT = 2  # Format 1 lacks the persistent ids other than NAMESPACE, and is read in the same way.
+FORMAT = 3  # Format 2 has the first three persistent ids, and format 1 only the first. One reader serves them all.
 NAMESPACE = "namespace"  # The notebook's globals.
 PLACEHOLDER = "placeholder"  # A function of what a part was, why it is missing, and whether it is only a leftover.
 STORAGE = "storage"  # A function of a buffer and a device's name, which makes a torch storage.
+MAPPING = "mapping"  # A function of a path, mode, offset, shape, dtype, order and spare copy, which makes a memmap.
+VIEW = "view"  # A function of whether it is a memmap, a shape, a dtype, an array, an offset and strides.
+FINISH = "finish"  # A function of an object and (an `__init__` or None, its keywords, attributes to set).
+FILL = "fill"  # A function of a list or dict and its pieces. Each is a list of items, or a buffer with such a pickle.
+# Besides these, a list or a dict stands for itself, (name, None) for an earlier variable, and (name, index) for a part
+# of one. From format 3, a second pickle lists those parts. Before, the index was that of the pickle's memo.
 HEADER = b"hangwatch rescue %d\n" % FORMAT
 _DIGITS = 20
 
@@ -34,6 +40,9 @@ class Variable:
     has_code: bool = False
     is_class: bool = False  # A cell defined it, under this name.
     unreadable: tuple[int, ...] = ()  # The buffers whose memory could not be read.
+    shares_with: tuple[str, ...] | None = None  # Earlier variables that hold some of its state. None before format 3.
+    doubt: str = ""  # Why it may not be as it was.
+    remarks: tuple[str, ...] = ()  # How it differs when it comes back, with nothing lost.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import os
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -22,13 +23,15 @@ from jupyter_hangwatch.model.words import code, counted, series, size
 from jupyter_hangwatch.platforms import processes, this_process
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.recovery.controls import KernelControls
-from jupyter_hangwatch.recovery.rescue import checking, rescue_files, rescue_format
+from jupyter_hangwatch.recovery.rescue import checking, function_locals, memory_guard, rescue_files, rescue_format
+from jupyter_hangwatch.recovery.rescue.memory_guard import MemoryGuard, ShortOfMemoryError
 from jupyter_hangwatch.recovery.rescue.messages import FromCopy, Plan, SaveFailed, SaveFinished, VariableBegun, Written
 from jupyter_hangwatch.transport import addresses
 from jupyter_hangwatch.transport.framing import Decoder, pack
 
 _MOST_FAILED_STARTS = 6  # A copy cannot start if the fork happens while a lock that it needs is held.
 _FORK_SECONDS = 1.5
+_END_SECONDS = 10.0  # For a copy that has been killed to give its memory back.
 _GPU_SECONDS = 15.0  # For the copy of one tensor. A driver that takes longer is stuck.
 _SHARE_FOR_GPU_DATA = 0.7  # Of the memory that is left.
 # How long a copy may go without writing, by whether it is computing or waiting for the disk.
@@ -91,7 +94,7 @@ class Rescuer:
                     self._save(listener, partial)
                 finally:
                     self._kernel.send(DropGpuCopies())
-            manifest, lost = self._check(partial)
+            manifest, lost, doubts = self._check(partial)
             path = rescue_files.complete(partial, self._kernel.notebook.sighting())
         except Exception as error:
             if partial:
@@ -103,11 +106,13 @@ class Rescuer:
         text = f"Saved {manifest.contents()}. {_HOW_TO_RESTORE}"
         if lost:
             text += f" Not saved: {series((f'{code(name)} ({why})' for name, why in lost.items()), 8)}."
+        if doubts:
+            text += f" In doubt: {series((f'{code(name)} ({why})' for name, why in doubts.items()), 8)}."
         if manifest.leftovers:
             text += (
                 f" {counted(len(manifest.leftovers), 'leftover')}, such as locks and closed files, will not come back."
             )
-        self._set(Saving(SavePhase.SAVED, text, str(path), manifest.contents(), lost))
+        self._set(Saving(SavePhase.SAVED, text, str(path), manifest.contents(), lost, doubts))
 
     def _copy_gpu_data(self) -> None:
         """Only the kernel itself can do this, so it is skipped while one call holds the GIL."""
@@ -126,20 +131,23 @@ class Rescuer:
             else:
                 time.sleep(0.01)
 
-    def _check(self, partial: Path) -> tuple[rescue_format.Manifest, dict[str, str]]:
-        """Returns the final manifest, and every variable or part of one that will not come back."""
+    def _check(self, partial: Path) -> tuple[rescue_format.Manifest, dict[str, str], dict[str, str]]:
+        """Returns the final manifest, every variable or part of one that will not come back, and the doubts."""
 
         def show(step: VariableBegun) -> None:
             which = f" {code(step.name)} ({step.position + 1} of {step.total})" if step.name else " it"
             self._set(Saving(SavePhase.SAVING, f"Saving: checking that{which} loads again…"))
 
-        missing, dangerous = checking.check(partial, show, self._check_wanted)
+        kernel = self._kernel
+        missing, dangerous, untested = checking.check(partial, kernel.pid, kernel.folder, show, self._check_wanted)
         with rescue_format.opened(partial) as (_, manifest):
             lost = {**manifest.lost, **dangerous}
         # What merely failed here may load in the new kernel, so a restore still tries it.
         rescue_format.replace_manifest(partial, dataclasses.replace(manifest, lost=lost))
         lost |= missing
-        return dataclasses.replace(manifest, lost=lost), lost
+        doubts = dict.fromkeys(untested, "there is too little memory to test that it loads")
+        doubts |= {name: each.doubt for name, each in manifest.variables.items() if each.doubt and name not in lost}
+        return dataclasses.replace(manifest, lost=lost), lost, doubts
 
     def _save(self, listener: socket.socket, partial: Path) -> None:
         """Each copy starts from the top, so that all that is saved is of one moment."""
@@ -147,28 +155,42 @@ class Rescuer:
         suspects: set[str] = set()
         failures = 0
         while failures < _MOST_FAILED_STARTS:
-            if not (copy := self._fork(listener)):
-                failures += 1
+            try:
+                outcome, name, state = self._attempt(listener, partial, skip)
+            except ShortOfMemoryError as error:
+                if error.variable is None:
+                    raise RescueError(f"saving was stopped, because {error}") from None
+                _leave_out(error.variable, f"saving it was stopped, because {error}", skip)
                 continue
-            with copy:
-                pid = this_process.peer_pid(copy)
-                self._kernel.copies.add(pid)
-                try:
-                    outcome, name = self._follow(copy, pid, Plan(str(partial), skip, self._kernel.origin.notebook))
-                finally:
-                    if (state := _state_of(pid)) is not ThreadState.ENDED and pid:
-                        processes.kill(pid)
             if outcome is _Outcome.FINISHED:
                 return
             if name is None:
                 failures += 1
             elif outcome is _Outcome.CRASHED:
-                skip[name] = "saving it crashed"
+                _leave_out(name, "saving it crashed", skip)
             elif state is ThreadState.RUNNING or name in suspects:
-                skip[name] = "saving it did not finish"
+                _leave_out(name, "saving it did not finish", skip)
             else:
                 suspects.add(name)  # It may only have met a lock that the fork caught held.
         raise RescueError("no copy of it could be started")
+
+    def _attempt(
+        self, listener: socket.socket, partial: Path, skip: dict[str, str]
+    ) -> tuple[_Outcome, str | None, ThreadState]:
+        """How one copy ended, the variable that it was saving then, and its state."""
+        kernel, guard = self._kernel, MemoryGuard(self._kernel.pid)
+        if not (copy := self._fork(listener)):
+            return _Outcome.CRASHED, None, ThreadState.ENDED
+        with copy, tempfile.TemporaryDirectory(dir=kernel.folder, ignore_cleanup_errors=True) as scratch:
+            pid = this_process.peer_pid(copy)
+            kernel.copies.add(pid)
+            try:
+                ending = self._follow(copy, pid, Plan(str(partial), skip, kernel.origin.notebook, scratch), guard)
+                return *ending, _state_of(pid)
+            finally:
+                if pid and _state_of(pid) is not ThreadState.ENDED:
+                    processes.kill(pid)
+                    processes.wait_for_end(pid, None, _END_SECONDS)
 
     def _fork(self, listener: socket.socket) -> socket.socket | None:
         """Asks our thread in the kernel to fork. If that cannot run, signals the thread that holds the GIL."""
@@ -194,15 +216,16 @@ class Rescuer:
         ours = {thread.tid for thread in kernel.threads if thread.is_internal}
         return next((tid for tid in (*holders, *running) if tid and tid not in ours), kernel.tid)
 
-    def _follow(self, copy: socket.socket, pid: int, plan: Plan) -> tuple[_Outcome, str | None]:
+    def _follow(self, copy: socket.socket, pid: int, plan: Plan, guard: MemoryGuard) -> tuple[_Outcome, str | None]:
         """Shows a copy's progress. Returns how it ended, and the variable that it was saving then."""
         decoder, heard_at, written = Decoder[FromCopy](FromCopy, msgspec.convert), clock(), ""
         current = VariableBegun(None, 0, 0)
         copy.sendall(pack(plan))
-        copy.settimeout(0.2)
+        copy.settimeout(memory_guard.INTERVAL)
         # It gets longer before the first variable, because it imports cloudpickle then, perhaps from a slow disk.
         while clock() - heard_at < _SILENCE.get(_state_of(pid), _OTHER_SILENCE) + 3 * (current.name is None):
             self._check_wanted()
+            guard.look(current.name)
             try:
                 data = copy.recv(1 << 16)
             except TimeoutError:
@@ -228,6 +251,12 @@ class Rescuer:
     def _check_wanted(self) -> None:
         if self._cancelled.is_set():
             raise RescueError("the save was cancelled")
+
+
+def _leave_out(name: str, reason: str, skip: dict[str, str]) -> None:
+    """What a background thread holds must not cost the locals of the cell."""
+    is_first_try = name == function_locals.NAME and function_locals.OF_OTHER_THREADS not in skip
+    skip[function_locals.OF_OTHER_THREADS if is_first_try else name] = reason
 
 
 def _state_of(copy: int) -> ThreadState:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,7 +14,7 @@ from IPython.core.error import UsageError
 
 from jupyter_hangwatch.model.words import code, counted, series
 from jupyter_hangwatch.platforms import this_process
-from jupyter_hangwatch.recovery.rescue import function_locals, listing, loading, rescue_files, rescue_format
+from jupyter_hangwatch.recovery.rescue import function_locals, listing, loading, rescue_files, rescue_format, sharing
 from jupyter_hangwatch.recovery.rescue.special_values import reason_for
 from jupyter_hangwatch.storage.files import Origin
 
@@ -32,28 +33,47 @@ def restore(shell: Any, origin: Origin, rescue: str | None, overwrite: bool) -> 
             outcome = _load(shell, reader, manifest, overwrite)
     except (OSError, ValueError) as error:
         raise UsageError(f"{path} cannot be restored: {getattr(error, 'strerror', None) or error}.") from None
-    restored, existing, failed = outcome
-    rescue_files.mark_restored(path, [*(name for name in existing if not _is_import(shell, manifest, name)), *failed])
+    restored, existing, tied, failed = outcome
+    rescue_files.mark_restored(
+        path, [*(name for name in existing if not _is_import(shell, manifest, name)), *tied, *failed]
+    )
     print(f"Restored {counted(len(restored), 'variable')}{': ' if restored else ''}{series(restored, 40)}.")
     if function_locals.NAME in restored:
         print(function_locals.describe(shell.user_ns[function_locals.NAME]))
+        if old := [name for name in reader.shares_with(function_locals.NAME) if name in existing or name in tied]:
+            print(f"It holds the saved {series(old, 12)}, to which no name in the notebook leads now.")
     if this_process.working_directory() != folder:
         print(f"The working directory is {manifest.folder} again.")
     if reader.lost_devices:
         print(f"Tensors from {series(sorted(reader.lost_devices))} are on the CPU, since they could not be put back.")
+    for reason in reader.detached_files.values():
+        print(f"A memmap comes back as an array in memory, since {reason}.")
     if manifest.leftovers:
         print(f"Left behind, as nobody needs them: {series(manifest.leftovers, 12)}.")
+    again = listing.restore_magic(rescue or "", overwrite=True)
     if existing:
-        again = listing.restore_magic(rescue or "", overwrite=True)
         print(f"Left as they are: {series(existing, 40)}. {code(again)} replaces them.")
-    for heading, reasons in (("Not restored", failed), ("Not saved", manifest.lost)):
-        by_reason = defaultdict(list)
-        for name, reason in reasons.items():
-            by_reason[reason].append(name)
-        for reason, names in by_reason.items():
-            print(f"{heading}: {series(names, 40)} ({reason}).")
+    for name in dict.fromkeys(tied.values()):
+        held = series((other for other in tied if tied[other] == name), 40)
+        print(
+            f"Not restored: {held} (tied to the saved {name}, and not to the one that you have now). "
+            f"{code(again)} brings them back together, and so does a restore after `del {name}`."
+        )
+    variables = {name: manifest.variables[name] for name in restored}
+    _print_by_reason("Note", ((name, remark) for name, each in variables.items() for remark in each.remarks))
+    _print_by_reason("In doubt", ((name, each.doubt) for name, each in variables.items() if each.doubt))
+    _print_by_reason("Not restored", failed.items())
+    _print_by_reason("Not saved", manifest.lost.items())
     for other in listing.entries([each for each in rescue_files.waiting_for(origin) if each != path]):
         print(f"Another rescue is waiting: {other.summary_with_names()}. {listing.how_to_restore(other)}")
+
+
+def _print_by_reason(heading: str, reasons: Iterable[tuple[str, str]]) -> None:
+    by_reason = defaultdict(list)
+    for name, reason in reasons:
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        print(f"{heading}: {series(names, 40)} ({reason}).")
 
 
 def _choose(origin: Origin, rescue: str | None) -> Path:
@@ -87,16 +107,19 @@ def _classes_defined_again(namespace: dict[str, Any], manifest: rescue_format.Ma
 
 def _load(
     shell: Any, reader: loading.VariableReader, manifest: rescue_format.Manifest, overwrite: bool
-) -> tuple[list[str], list[str], dict[str, str]]:
-    """The names that were restored, those that exist already, and why the rest failed."""
+) -> tuple[list[str], list[str], dict[str, str], dict[str, str]]:
+    """The names that were restored, those that exist already, those tied to one of these, and why the rest failed."""
     namespace, hidden = shell.user_ns, shell.user_ns_hidden
     builtins = namespace.get("__builtins__")
-    restored, existing, failed = [], [], {}
+    names = [name for name in manifest.variables if name not in manifest.lost]
+    taken = (name for name in names if name in namespace and hidden.get(name, hidden) is not namespace[name])
+    existing = [] if overwrite else list(taken)
+    restored, failed = [], {}
     try:
-        for name in (name for name in manifest.variables if name not in manifest.lost):
-            if name in namespace and not overwrite and hidden.get(name, hidden) is not namespace[name]:
-                existing.append(name)
-                continue
+        tied = sharing.connected(
+            existing, {name: reader.shares_with(name) for name in names if existing and name != function_locals.NAME}
+        )
+        for name in (name for name in names if name not in existing and name not in tied):
             try:
                 namespace[name], places = reader.read(name)
             except Exception as error:
@@ -107,7 +130,7 @@ def _load(
                 hidden.pop(name, None)
     finally:
         namespace["__builtins__"] = builtins  # cloudpickle sets it with each function.
-    return restored, existing, failed
+    return restored, existing, tied, failed
 
 
 def _others() -> str:

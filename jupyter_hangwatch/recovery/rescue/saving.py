@@ -14,15 +14,22 @@ import socket
 import sys
 import time
 import types
-from collections.abc import Iterable, Mapping
-from types import CodeType
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from jupyter_hangwatch.model.selection import INSTALLED_CODE
 from jupyter_hangwatch.model.words import size
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.paths import slashed
-from jupyter_hangwatch.recovery.rescue import arrays, function_locals, rescue_format, special_values
+from jupyter_hangwatch.recovery.rescue import (
+    arrays,
+    function_locals,
+    leftovers,
+    rescue_format,
+    special_values,
+    write_guard,
+)
+from jupyter_hangwatch.recovery.rescue.function_locals import Frames
 from jupyter_hangwatch.recovery.rescue.messages import FromCopy, Plan, SaveFailed, SaveFinished, VariableBegun, Written
 from jupyter_hangwatch.transport import addresses
 from jupyter_hangwatch.transport.framing import Decoder, pack
@@ -32,7 +39,6 @@ _PIECE = 32 << 20
 _SPECIAL_NAME = re.compile(r"__\w+__")
 _DEEPEST = 10_000  # Nested objects. The default would lose a long linked list.
 _open_files: list[BinaryIO] = []
-Frames = Iterable[tuple[CodeType, Mapping[str, Any]]]
 
 
 class DiskError(BaseException):
@@ -58,8 +64,11 @@ class _Counted:
                 if error.errno == errno.EFAULT:  # This is about the memory, not the disk.
                     raise
                 raise DiskError(error.strerror) from None
-            if time.monotonic() - self._told_at > 0.2:
-                self.report(Written(self.tell()))
+            self.show_progress()
+
+    def show_progress(self) -> None:
+        if time.monotonic() - self._told_at > 0.1:
+            self.report(Written(self.tell()))
 
     def report(self, message: FromCopy) -> None:
         self._told_at = time.monotonic()
@@ -77,17 +86,17 @@ def users_variables(shell: Any) -> dict[str, Any]:
     }
 
 
-def save_in_copy(shell: Any, folder: str, frames: Frames) -> None:
-    """`frames` are those of the cell, innermost first."""
+def save_in_copy(shell: Any, folder: str, cell: Frames, other_threads: list[Any]) -> None:
+    """Each stack's frames come innermost first."""
     if this_process.FORKS:
-        _detach()
+        _prepare_copy()
     while _open_files:  # An earlier thread that hangs must not write again if it wakes.
         _open_files.pop().close()
     with this_process.connect_locally(os.path.join(folder, addresses.RESCUE)) as watcher:
-        _follow_plan(shell, frames, watcher)
+        _follow_plan(shell, [cell, *other_threads], watcher)
 
 
-def _follow_plan(shell: Any, frames: Frames, watcher: socket.socket) -> None:
+def _follow_plan(shell: Any, stacks: list[Frames], watcher: socket.socket) -> None:
     this_process.end_unless_renewed(_LONGEST_SILENCE)
     [plan] = Decoder[Plan](Plan).feed(watcher.makefile("rb").readline())
     try:
@@ -95,7 +104,7 @@ def _follow_plan(shell: Any, frames: Frames, watcher: socket.socket) -> None:
             _open_files.append(file)
             # Cutting off an earlier copy's work at length 0 would make ext4 write the whole file out as it is closed.
             file.truncate(len(rescue_format.HEADER))
-            _save(shell, frames, plan, file, _Counted(file, watcher))
+            _save(shell, stacks, plan, file, _Counted(file, watcher))
     except (DiskError, OSError) as error:
         reason = getattr(error, "strerror", None) or error
         watcher.sendall(pack(SaveFailed(f"{os.path.dirname(plan.path)}: {reason}")))
@@ -105,32 +114,46 @@ def _follow_plan(shell: Any, frames: Frames, watcher: socket.socket) -> None:
         watcher.sendall(pack(SaveFinished()))
 
 
-def _detach() -> None:
-    """Leave the kernel's group, output, sockets and files, whose positions a copy would share."""
-    sys.settrace(None)
+def _prepare_copy() -> None:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST))
     faulthandler.disable()
-    sys.stdout = sys.stderr = os.fdopen(this_process.detach_copy(), "w")
+    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
 
 
-def _save(shell: Any, frames: Frames, plan: Plan, file: BinaryIO, counted: _Counted) -> None:
+def _guard_files(shell: Any, scratch: str) -> None:
+    if not this_process.FORKS:
+        write_guard.guard_thread()
+        return
+    write_guard.guard_process(scratch)
+    if "open" in shell.user_ns_hidden and shell.user_ns.get("open") is shell.user_ns_hidden["open"]:
+        del shell.user_ns["open"]  # IPython's wrapper would go round the redirection.
+
+
+def _save(shell: Any, stacks: list[Frames], plan: Plan, file: BinaryIO, counted: _Counted) -> None:
     from jupyter_hangwatch.recovery.rescue.pickling import VariableWriter, is_own_class
 
     found = users_variables(shell)
-    if stuck := function_locals.by_function(frames):
-        earlier = found.pop(function_locals.NAME, None)
-        found[function_locals.NAME] = {**earlier, **stuck} if type(earlier) is dict else stuck
-    leftovers = tuple(name for name, value in found.items() if special_values.is_leftover(value))
+    lost: dict[str, str] = plan.skip
+    stuck = function_locals.by_function(*stacks)
+    if function_locals.OF_OTHER_THREADS in lost:
+        every, stuck = stuck, function_locals.by_function(stacks[0])
+        if len(every) == len(stuck) or function_locals.NAME in lost:
+            del lost[function_locals.OF_OTHER_THREADS]
+    if stuck:
+        found[function_locals.NAME] = function_locals.with_earlier(stuck, found.pop(function_locals.NAME, None))
+    values = [*found.values(), *(value for each in stuck.values() for value in each.values())]
+    ids = set(map(id, values))
+    left_behind = tuple(name for name, value in found.items() if leftovers.is_leftover(value, ids))
     # Classes go first, so that their instances refer to them by name.
     names = sorted(
-        (name for name in found if name not in leftovers), key=lambda name: not is_own_class(name, found[name])
+        (name for name in found if name not in left_behind),
+        key=lambda name: (not is_own_class(name, found[name]), name == function_locals.NAME),
     )
     variables = {name: found[name] for name in names}
     _check_space(plan.path, variables.values())
-    locals_ = (value for each in stuck.values() for value in each.values())
-    writer = VariableWriter(counted, shell.user_global_ns, [*variables.values(), *locals_])
+    writer = VariableWriter(counted, shell.user_global_ns, values, this_process.FORKS, counted.show_progress)
+    _guard_files(shell, plan.scratch)
     saved: dict[str, rescue_format.Variable] = {}
-    lost: dict[str, str] = plan.skip
     counted.write(rescue_format.HEADER)
     for index, (name, value) in enumerate(variables.items()):
         if name in lost:
@@ -156,7 +179,7 @@ def _save(shell: Any, frames: Frames, plan: Plan, file: BinaryIO, counted: _Coun
         plan.notebook,
         this_process.working_directory(),
         _cell_sources(writer.code_files),
-        leftovers,
+        left_behind,
     )
     counted.write(rescue_format.footer(manifest, file.tell()))
 

@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-import _thread
+import contextlib
 import copyreg
 import functools
 import io
 import operator
-import threading
 import types
 from collections.abc import Callable
 from typing import Any
 
-from jupyter_hangwatch.model.exact_types import is_a
+from jupyter_hangwatch.recovery.rescue.leftovers import LOCKS
 
-_LEFTOVERS = {
-    "tqdm": ("tqdm",),
-    "ipywidgets": ("Widget",),
-    "threading": ("Thread",),
-    "concurrent": ("Executor",),
-    "multiprocessing": ("Pool", "BaseProcess", "SemLock"),
-    "subprocess": ("Popen",),
-}
-_LOCKS = {_thread.LockType: threading.Lock, type(threading.RLock()): threading.RLock}
 ON_THE_GPU = "its data is on the GPU"
 Recipe = tuple[Any, ...]
 
@@ -39,17 +29,15 @@ class Call:
     """Is unpickled as the result of a call."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
-        self._recipe = functools.partial(function, **keywords) if keywords else function, arguments
+        self._recipe: Recipe = functools.partial(function, **keywords) if keywords else function, arguments
+
+    def then(self, finish: Callable[..., Any], state: Any) -> Call:
+        """`finish` gets the result and `state`, which may lead back to that result."""
+        self._recipe += state, None, None, finish
+        return self
 
     def __reduce__(self) -> Recipe:
         return self._recipe
-
-
-def is_leftover(value: Any) -> bool:
-    """Something that belongs to this process and holds no work, so that nobody will miss it."""
-    if issubclass(type(value), (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.FileIO, io.BufferedRandom)):
-        return bool(value.closed)
-    return type(value) in _LOCKS or any(is_a(value, package, *names) for package, names in _LEFTOVERS.items())
 
 
 def why_not(value: Any) -> str | None:
@@ -72,8 +60,11 @@ def _is_on_gpu(value: Any) -> bool:
 
 def recipe_for(value: Any) -> Recipe | None:
     kind = type(value)
-    if kind in _LOCKS:  # An object that guards itself with a lock works again with a new one.
-        return _LOCKS[kind], ()
+    if kind in LOCKS:  # An object that guards itself with a lock works again with a new one.
+        return LOCKS[kind], ()
+    if kind is types.CellType:  # It is made empty, because what it holds may lead back to it.
+        with contextlib.suppress(ValueError):
+            return types.CellType, (), (None, {"cell_contents": value.cell_contents})
     if kind is functools._lru_cache_wrapper and value.__module__ == "__main__":
         return operator.methodcaller("__call__", value.__wrapped__), (
             Call(functools.lru_cache, **value.cache_parameters()),

@@ -1,0 +1,105 @@
+"""How NumPy's arrays and torch's tensors are pickled: without a second copy, and with what they share."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import operator
+import pickle
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from jupyter_hangwatch.model.exact_types import is_a, is_known
+from jupyter_hangwatch.recovery.rescue import arrays, gpu_copies, mapped_arrays, readers_functions, special_values
+from jupyter_hangwatch.recovery.rescue.changes import ChangeDetector
+from jupyter_hangwatch.recovery.rescue.special_values import Recipe, UnsavableError
+
+
+class ArrayRecipes:
+    """For one variable."""
+
+    def __init__(self, roots: arrays.Roots, streamed: Callable[[Iterable[Any]], pickle.PickleBuffer]) -> None:
+        """`streamed` gives what stands in the pickle for bytes that are written after it."""
+        self.changes = ChangeDetector()
+        self.remarks: set[str] = set()
+        self._roots, self._streamed = roots, streamed
+
+    def recipe_for(self, value: Any) -> Recipe | None:
+        kind = type(value)
+        if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray):
+            return self._array(value)
+        if kind.__module__ == "torch.storage":
+            return self._storage(value)
+        if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+            return _with_gradient(value)
+        return None
+
+    def _array(self, array: Any) -> Recipe | None:
+        root = arrays.root_of(array)
+        is_plain = arrays.is_array(array) or is_known(array, "numpy", "memmap")
+        path = mapped_arrays.file_of(root)
+        if is_plain and mapped_arrays.is_mapping(root) and array.size and (path or root in self._roots):
+            if array is root:
+                return self._mapping(root, path)
+            place = arrays.address(array) - arrays.address(root), array.strides
+            return readers_functions.view, (not arrays.is_array(array), array.shape, array.dtype, root, *place)
+        if path:
+            self.remarks.add(f"an array comes back as a copy, and no longer changes with {path}")
+        if arrays.is_array(array) and (recipe := _tensors_view(array) or arrays.view_recipe(array, self._roots)):
+            return recipe
+        if not array.dtype.hasobject:
+            self.changes.note(id(root), arrays.address(root), *arrays.span(array))
+        if is_plain and arrays.numpy_would_copy(array):
+            return sys.modules["numpy"].ndarray, (array.shape, array.dtype, self._streamed(arrays.pieces(array)))
+        return None
+
+    def _mapping(self, root: Any, path: str | None) -> Recipe:
+        order = "C" if root.flags.c_contiguous else "F"
+        copy = None
+        if not path or mapped_arrays.needs_copy(root, path):
+            copy = self._streamed([_memory(arrays.address(root), root.nbytes)])
+        if not path:
+            self.changes.note(id(root), arrays.address(root), *arrays.span(root))
+            self.remarks.add("a memmap comes back as an array in memory, since no file holds what it shows")
+        mode = "r" if root.mode == "r" else "r+"  # Opening it with "w+" again would empty the file.
+        return readers_functions.mapping, (path, mode, root.offset, root.shape, root.dtype, order, copy)
+
+    def _storage(self, storage: Any) -> Recipe | None:
+        """torch would pickle a whole second copy, and would not keep what tensors share."""
+        untyped = getattr(storage, "_untyped_storage", storage)
+        host = untyped
+        if gpu_copies.is_on_gpu(untyped) and (host := gpu_copies.copies.get(gpu_copies.key_of(untyped))) is None:
+            raise UnsavableError(special_values.ON_THE_GPU)
+        if host.device.type != "cpu":
+            return None
+        if untyped is not storage:
+            typed: Callable[..., Any] = type(storage)
+            return functools.partial(typed, wrap_storage=untyped, dtype=storage.dtype, _internal=True), ()
+        start, size = host.data_ptr(), host.nbytes()
+        if size and (root := self._roots.around(start, size)) is not None:  # It came from `torch.from_numpy`.
+            place = start - arrays.address(root), (1,)
+            view = special_values.Call(readers_functions.view, False, (size,), "uint8", root, *place)
+            return readers_functions.storage, (view, "cpu")
+        self.changes.note(host._cdata, start, start, size)
+        return readers_functions.storage, (self._streamed([_memory(start, size)] if size else []), str(untyped.device))
+
+
+def _memory(start: int, size: int) -> Any:
+    return (ctypes.c_char * size).from_address(start)
+
+
+def _tensors_view(array: Any) -> Recipe | None:
+    """For the result of `tensor.numpy()`."""
+    if is_a(array.base, "torch", "Tensor") and array.base.numpy().__array_interface__ == array.__array_interface__:
+        return operator.methodcaller("numpy"), (array.base,)
+    return None
+
+
+def _with_gradient(tensor: Any) -> Recipe | None:
+    if (gradient := gpu_copies.gradient_of(tensor)) is None:
+        return None
+    maker, arguments, *rest = tensor.__reduce_ex__(5)
+    if any(each is not None for each in rest):
+        return None
+    return maker, arguments, (None, {}, {"grad": gradient}), None, None, readers_functions.finish
