@@ -13,7 +13,7 @@ from jupyter_hangwatch.model.record import Json
 from jupyter_hangwatch.model.report import State
 from jupyter_hangwatch.snapshot.document import to_snapshot
 from jupyter_hangwatch.storage import reports
-from jupyter_hangwatch.verdict.judge import Detail, judge
+from jupyter_hangwatch.verdict.judge import Detail
 from jupyter_hangwatch.watcher.observing.target import Target
 
 _IDLE_SECONDS = 10.0  # A cell that takes the GIL at once starts without a word, so "idle" cannot be trusted for long.
@@ -45,7 +45,8 @@ class Diagnosis:
         except OSError:
             self.end("")
             raise
-        verdict: Json = to_snapshot(evidence, judge(evidence, detail=Detail.ALWAYS))["verdict"]
+        report = await asyncio.to_thread(target.report, evidence, detail=Detail.ALWAYS)
+        verdict: Json = to_snapshot(evidence, report)["verdict"]
         self._found = (target, evidence, verdict)
         await asyncio.to_thread(self._store)
         return verdict

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from jupyter_hangwatch.model.evidence import Evidence
+from jupyter_hangwatch.model.evidence import Evidence, Unavailable
 from jupyter_hangwatch.model.record import Json
-from jupyter_hangwatch.model.report import Confidence, Place, Report, State
+from jupyter_hangwatch.model.report import Cause, Confidence, Outlook, Place, Report, State
 from jupyter_hangwatch.snapshot import format1
 from jupyter_hangwatch.verdict.judge import Detail, judge
 
@@ -19,6 +20,8 @@ MOST_BYTES = 64 << 20
 MOST_DEPTH = 32
 MOST_VALUES = 3_000_000  # Each takes far more memory than its text does.
 
+_AS_STORED = Unavailable("The diagnosis is shown as it was stored, because some of the evidence for it is masked.")
+
 
 class Explanation(Struct, frozen=True):
     id: str
@@ -26,6 +29,7 @@ class Explanation(Struct, frozen=True):
     confidence: Confidence
     seen: tuple[str, ...]
     fix: tuple[str, ...]
+    outlook: Outlook = Outlook.OPEN
 
 
 class Verdict(Struct, frozen=True):
@@ -37,6 +41,7 @@ class Verdict(Struct, frozen=True):
     time: float = 0.0
     where: tuple[Place, ...] = ()
     explanations: tuple[Explanation, ...] = ()
+    is_final: bool = False  # Masking removed some of what it rests on, so judging the evidence would give another.
 
 
 class Snapshot(Struct, frozen=True):
@@ -49,11 +54,21 @@ class Snapshot(Struct, frozen=True):
     outcome: str | None = None  # How a stored hang ended, once it has.
 
 
-def to_snapshot(evidence: Evidence, report: Report, origin: dict[str, str | None] | None = None) -> Json:
-    explanations = tuple(Explanation(c.id, c.title, c.confidence, c.seen, c.fix) for c in report.causes)
+def to_snapshot(
+    evidence: Evidence, report: Report, origin: dict[str, str | None] | None = None, is_final: bool = False
+) -> Json:
+    explanations = tuple(Explanation(c.id, c.title, c.confidence, c.seen, c.fix, c.outlook) for c in report.causes)
     ids = tuple(cause.id for cause in report.causes)
     verdict = Verdict(
-        report.state, report.execution_count, report.line, ids, report.headline, report.time, report.where, explanations
+        report.state,
+        report.execution_count,
+        report.line,
+        ids,
+        report.headline,
+        report.time,
+        report.where,
+        explanations,
+        is_final,
     )
     stored = {"verdict": msgspec.to_builtins(verdict), "origin": origin or {}, "evidence": format1.store(evidence)}
     return {"format": FORMAT, **stored}
@@ -116,5 +131,17 @@ def evidence_in(snapshot: Any) -> Evidence:
     return format1.load(snapshot.get("evidence"))
 
 
-def report_in(snapshot: Any) -> Report:
-    return judge(evidence_in(snapshot), detail=Detail.IN_FULL)
+def report_in(snapshot: Any, detail: Detail = Detail.IN_FULL) -> Report:
+    report, stored = judge(evidence_in(snapshot), detail=detail), snapshot.get("verdict")
+    if not (isinstance(stored, dict) and stored.get("is_final")):
+        return report
+    try:
+        verdict = msgspec.convert(stored, Verdict)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"its verdict is damaged: {error}") from None
+    causes = tuple(
+        Cause(each.title, "", each.seen, each.fix, each.confidence, each.outlook, id=each.id, rule="")
+        for each in verdict.explanations
+    )
+    missing = (*report.missing, _AS_STORED)
+    return replace(report, state=verdict.state, headline=verdict.headline, causes=causes, facts=(), missing=missing)

@@ -5,19 +5,22 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.gpu import Gpu
 from jupyter_hangwatch.model.processes import Look
+from jupyter_hangwatch.model.selection import INSTALLED_CODE
 from jupyter_hangwatch.model.words import CODE_SPAN, clip
-from jupyter_hangwatch.snapshot.masking import MASK
+from jupyter_hangwatch.snapshot.echoes import Echoes
+from jupyter_hangwatch.snapshot.masking import Masker
 from jupyter_hangwatch.snapshot.source_masking import SourceMasker
 from jupyter_hangwatch.verdict.judge import Detail, judge
+from jupyter_hangwatch.verdict.masking.spans import MASK
 
-_QUOTED = re.compile(r"""(?<!\w)([bBrRuUfF]{0,2})(['"])(?!std::)(?:\\.|(?!\2).)+\2""")
+_QUOTED = re.compile(r"""(?<!\w)([bBrRuUfF]{0,2})(['"])(?!std::)(?:\\.|(?!\2).)+(?:\2|$)""")
 _URL = re.compile(r"(\b[a-z][a-z0-9+]{1,20}://)(?:[^\s/@]*@)?([^\s/?#'\"`]*)[^\s'\"`]*")
 _COMMENT = re.compile(r"(?m)(?<=\s)# .*$")
 _TRACEBACK_FILE = re.compile(r'^\s*File "')
@@ -27,25 +30,22 @@ _PLAIN_WORD = re.compile(
     r"|ray::[\w.()]+|from|import|main;?|run|serve|server|runserver|ui|lab|notebook|install|http|tcp"
 )
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh)|.*/bin/[\w.-]+")
-_SHORTEST_ECHO = 6  # A shorter literal would match too much by chance.
 
 
-def removed_from(evidence: Evidence, other_cells: Iterable[str] = ()) -> Evidence:
+def removed_from(evidence: Evidence, other_cells: Iterable[str] = (), secrets: Masker | None = None) -> Evidence:
     """`other_cells` may have defined a literal that the cell's error output repeats."""
+    counts = Counter[str]()
+    texts = [*other_cells, evidence.run.source, *(source.code for source in evidence.sources.values())]
+    # This comes first, or a string would be kept because a cause quotes its echo.
+    evidence = _with_output_masked(_with_commands_masked(evidence, counts), Echoes(texts), secrets or Masker(), counts)
     report = judge(evidence, detail=Detail.ALWAYS)
     quoted = {span for cause in report.causes for text in cause.seen for _, span in CODE_SPAN.findall(text)}
-    masker, counts = SourceMasker(lambda literal: _is_needed(literal, quoted)), Counter[str]()
+    masker = SourceMasker(lambda literal: _is_needed(literal, quoted))
     sources = {
         file: replace(source, code=masker.python(source.code), typed=source.typed and masker.cell(source.typed))
         for file, source in evidence.sources.items()
     }
     masked = replace(evidence, sources=sources, run=replace(evidence.run, source=masker.cell(evidence.run.source)))
-    masked = _with_commands_masked(masked, counts)
-    texts = [*other_cells, evidence.run.source, *(source.code for source in evidence.sources.values())]
-    without_output = _with_output_masked(masked, _Echoes(texts), counts)
-    # A death is explained by its last output. If that no longer works, only the patterns are run over the output.
-    if not evidence.death or judge(without_output).diagnosis == report.diagnosis:
-        masked = without_output
     removed = {"string literals in your code": len(masker.literals), "comments": len(masker.comments), **counts}
     lines = {place: _QUOTED.sub(_masked_quote, line) for place, line in evidence.about.lines.items()}
     return replace(masked, about=replace(evidence.about, lines=lines, removed={k: n for k, n in removed.items() if n}))
@@ -100,34 +100,24 @@ def _with_commands_masked(evidence: Evidence, counts: Counter[str]) -> Evidence:
     )
 
 
-class _Echoes:
-    """Finds the words of an output that also stand in a string literal of some cell."""
+def _with_output_masked(evidence: Evidence, echoes: Echoes, secrets: Masker, counts: Counter[str]) -> Evidence:
+    def line(text: str) -> str:
+        if _TRACEBACK_FILE.match(text):
+            return text if re.search(INSTALLED_CODE, text) else echoes.masked(text)
+        return echoes.masked(_COMMENT.sub(f"# {MASK}", _URL.sub(rf"\1\2/{MASK}", _QUOTED.sub(_masked_quote, text))))
 
-    def __init__(self, sources: Sequence[str]) -> None:
-        self._sources = sources
-
-    @functools.cached_property
-    def _literals(self) -> set[str]:
-        return {match[2] for source in self._sources for match in re.finditer(r"""(['"])([^\s'"]+)\1""", source)}
-
-    def masked(self, text: str) -> str:
-        found = [each for each in self._literals if len(each) >= _SHORTEST_ECHO and each in text] if text else []
-        for literal in sorted(found, key=len, reverse=True):
-            text = text.replace(literal, MASK)
-        return text
-
-
-def _with_output_masked(evidence: Evidence, echoes: _Echoes, counts: Counter[str]) -> Evidence:
     def output(text: str) -> str:
-        lines = (line if _TRACEBACK_FILE.match(line) else _QUOTED.sub(_masked_quote, line) for line in text.split("\n"))
-        masked = echoes.masked(_COMMENT.sub(f"# {MASK}", _URL.sub(rf"\1\2/{MASK}", "\n".join(lines))))
+        # Secrets go first, while they are whole and have their labels.
+        masked = "\n".join(map(line, secrets.text(text).split("\n")))
         counts["quoted texts and addresses in error output"] += masked.count(MASK)
         return masked
 
     death, values, inside = evidence.death, evidence.values, evidence.inside
     return replace(
         evidence,
-        workers=tuple(replace(w, evidence=_with_output_masked(w.evidence, echoes, counts)) for w in evidence.workers),
+        workers=tuple(
+            replace(w, evidence=_with_output_masked(w.evidence, echoes, secrets, counts)) for w in evidence.workers
+        ),
         stderr=output(evidence.stderr),
         death=death and replace(death, stdout=output(death.stdout), stderr=output(death.stderr)),
         failures=tuple(replace(each, text=output(each.text)) for each in evidence.failures),

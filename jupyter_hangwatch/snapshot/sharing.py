@@ -93,8 +93,8 @@ def _with_least_source(evidence: Evidence) -> Evidence:
                 kept = {line for node in (*on_stack[file], *definitions) for line in _span(node)}
                 sources[file] = _only(source, kept | lines.get(file, set()))
         if judge(trimmed := replace(evidence, sources=sources), detail=Detail.IN_FULL) == report:
-            return trimmed
-    return evidence
+            break
+    return trimmed
 
 
 def _names(node: ast.AST, use: type) -> set[str]:

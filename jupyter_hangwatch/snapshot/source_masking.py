@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from jupyter_hangwatch.snapshot.masking import MASK
+from jupyter_hangwatch.verdict.masking.spans import MASK
 
 _ESCAPE = re.compile(r"(\s*(?:[\w.,\s]+=\s*)?(?:!!?(?!=)|%%?(?=[A-Za-z])))(\S*)(.*)")
 _PYTHON_MAGICS = {"time", "timeit", "capture", "prun", "hangwatch"}  # What follows these is Python.
@@ -32,18 +32,24 @@ class SourceMasker:
         """A cell as it was typed, with its magics and shell commands."""
         lines = list(re.split(r"\r\n?|\n", text))
         escapes: list[str] = []
-        is_continued = False
+        is_continued, is_at_top = False, True
         for number, line in enumerate(lines):
-            if not (is_continued or (match := _ESCAPE.fullmatch(line))):
+            match = None if is_continued else _ESCAPE.fullmatch(line)
+            is_cell_magic = is_at_top and match and match[1].strip() == "%%"
+            is_at_top = bool(is_cell_magic) or (is_at_top and (is_continued or not line.strip()))
+            if not (is_continued or match):
                 continue
             continues = line.endswith("\\")
-            escapes.append((self._line(line) if is_continued else self._escape(match)) + " \\" * continues)  # type: ignore[arg-type]
+            escapes.append((self._escape(match) if match else self._line(line)) + " \\" * continues)
             indent = "" if is_continued else line[: len(line) - len(line.lstrip())]
             lines[number] = f"{'#' if is_continued else indent}hangwatch_escape_{len(escapes) - 1}"
-            if not is_continued and match and match[1].strip() == "%%" and match[2] not in _PYTHON_MAGICS:
+            if match and is_cell_magic and match[2] not in _PYTHON_MAGICS:
                 lines[number + 1 :] = map(self._line, lines[number + 1 :])
                 return self._restored(lines, escapes)
             is_continued = continues
+        if _spans_in("\n".join(lines).removesuffix("\n")) is None:
+            # What looked like a command may be a line of a string.
+            return "\n".join(map(self._line, re.split(r"\r\n?|\n", text)))
         return self._restored(self.python("\n".join(lines)).split("\n"), escapes)
 
     @staticmethod
@@ -71,7 +77,7 @@ class SourceMasker:
         whole = "\n".join(lines)
         # IPython adds a newline to the cell as it was typed. Without that, both are read only once.
         if (spans := _spans_in(whole.removesuffix("\n"))) is None:
-            return "\n".join(line if _PLACEHOLDER.fullmatch(line.strip(" \t#")) else self._line(line) for line in lines)
+            return "\n".join(map(self._line, lines))
         starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
         pieces, done = [], 0
         for (first_row, first_column), (last_row, last_column), is_comment in spans:

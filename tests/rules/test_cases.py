@@ -7,11 +7,11 @@ from support.cases import CASES
 
 from jupyter_hangwatch.analysis import libraries
 from jupyter_hangwatch.rules.registry import catalogue
-from jupyter_hangwatch.snapshot import literals
+from jupyter_hangwatch.snapshot import document
+from jupyter_hangwatch.snapshot.making import masked_snapshot
 from jupyter_hangwatch.snapshot.masking import Masker
-from jupyter_hangwatch.snapshot.sharing import shareable
 from jupyter_hangwatch.verdict import proven
-from jupyter_hangwatch.verdict.judge import judge
+from jupyter_hangwatch.verdict.judge import Detail, judge
 
 RULES = [*catalogue().threads, *catalogue().deaths]
 
@@ -27,7 +27,7 @@ def test_replayed(case):
     assert not [reason for reason in problems if reason.startswith("The rule")]
     # A snapshot has neither values nor literals, and must give the same verdict without them.
     last = recordings.ticks(case)[-1]
-    assert judge(shareable(literals.removed_from(last), Masker())).summary() == judge(last).summary()
+    assert document.report_in(masked_snapshot(last, Masker())).summary() == judge(last, detail=Detail.ALWAYS).summary()
     assert not set(case.words("resembles")) & set(rules_reported(case))
 
 

@@ -44,6 +44,10 @@ class Watching(Protocol):
     def call_soon(self, work: Callable[[], None]) -> None: ...
 
 
+def _first_line(source: str) -> str:
+    return clip(source[:1000].strip().partition("\n")[0])
+
+
 class Requests:
     def __init__(self, watcher: Watching) -> None:
         self._watcher = watcher
@@ -97,7 +101,7 @@ class Requests:
             seconds=clock() - watcher.state_since,
             run=run.number if run else None,
             cell=run.cell if run else None,
-            first_line=clip(run.evidence.run.source[:1000].strip().partition("\n")[0]) if run else None,
+            first_line=watcher.kernel.secrets.text(_first_line(run.evidence.run.source)) if run else None,
             obstacle=report.interrupt_obstacle,
             way_out=report.way_out,
             offer=run.offer if run else None,

@@ -31,7 +31,7 @@ from jupyter_hangwatch.model.stacks import Stack
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.verdict import proven
-from jupyter_hangwatch.verdict.judge import Detail, judge
+from jupyter_hangwatch.verdict.judge import Detail
 from jupyter_hangwatch.watcher.display.frontend import Frontend
 from jupyter_hangwatch.watcher.observing import survey
 from jupyter_hangwatch.watcher.observing.collection import EvidenceCollector
@@ -181,7 +181,8 @@ class Observer:
         if self.may_pause and self._native.is_wanted(self._report, self._look):
             self._post(Update(self._evidence, self._report, settled=False))
             # Readings of a paused kernel would mislead, so none are taken. The card's clock goes on meanwhile.
-            self._native.read(lambda later: self._post(Update(self._evidence, judge(self._evidence, later), False)))
+            report = self._shared.kernel.report
+            self._native.read(lambda later: self._post(Update(self._evidence, report(self._evidence, later), False)))
             self._judge()
         self._post(Update(self._evidence, self._report, decides_line=self._detail() is Detail.FOR_DISPLAY))
         if wanted:
@@ -191,7 +192,7 @@ class Observer:
         self._collector.add(EndOfTick())
         if not self._report.visible and (hurried := proven.run_with_short_patience(self._evidence)):
             self._collector.add(hurried)
-        before, self._report = self._report, judge(self._evidence, detail=self._detail())
+        before, self._report = self._report, self._shared.kernel.report(self._evidence, detail=self._detail())
         if before.state is State.QUIET and not self._report.visible:
             # This cell has shown that such a silence is normal for it.
             run = self._evidence.run

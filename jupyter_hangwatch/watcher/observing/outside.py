@@ -54,6 +54,7 @@ class OutsideProcess(Target):
         """`parent` knows the cells that its functions may come from."""
         super().__init__(pid, tid, origin, parent.ports if parent else (), ())
         self.reads_workers = parent is None
+        self.secrets = parent.secrets if parent else self.secrets
         self.latest: Threads = ()
         self._parent, self._spy = parent, pyspy.PySpy()
         self._cache = processes.ThreadCache()

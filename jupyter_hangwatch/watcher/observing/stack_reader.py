@@ -22,7 +22,7 @@ from jupyter_hangwatch.model.values import Values
 from jupyter_hangwatch.platforms import processes, this_process
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.transport import addresses
-from jupyter_hangwatch.watcher.observing import outside_values
+from jupyter_hangwatch.watcher.observing import outside_values, private_values
 from jupyter_hangwatch.watcher.observing.collection import EvidenceCollector
 from jupyter_hangwatch.watcher.observing.sources import missing_sources
 from jupyter_hangwatch.watcher.observing.target import Target
@@ -62,9 +62,13 @@ class StackReader:
         names = {name for _, loop in cell.process.code.loops(frames) for name in syntax.iterated_names(loop)}
         most_frames = (_MOST_OWN_FRAMES if wants_stacks else 0) if self.has_py_spy else None
         expressions = questions.expressions(cell.process.code) if with_values else None
+        with_private = None
+        if expressions is not None:
+            self._kernel.note_sources()
+            with_private = private_values.added_to(expressions, cell, self._kernel.secrets)
         is_blocked = with_values and not is_calm and not cell.is_busy
         before, asked = self._wakeups(), clock()
-        question = Question(sorted(names)[:64], most_frames, expressions, is_blocked)
+        question = Question(sorted(names)[:64], most_frames, with_private, is_blocked)
         inside, stacks, values = self._kernel.ask(question, _ANSWER_SECONDS)
         # Bytecode gives up the GIL only after Python's switch interval.
         held = bool(stacks) and clock() - asked > _SWITCH_SECONDS and self._gave_up_gil(cell, before)
@@ -77,6 +81,7 @@ class StackReader:
             self._collector.add(replace(inside, exits=tuple(exit for exit in exits if exit.at >= 0), dead_threads=dead))
             self._kernel.threads = inside.threads
         if values:
+            values = private_values.taken_from(values, expressions or {}, self._kernel.secrets)
             self._collector.add(replace(values, at=cell.process.now))
             self._add_definitions()
         self._collector.add(self.unanswered())

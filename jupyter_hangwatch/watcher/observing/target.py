@@ -12,20 +12,21 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jupyter_hangwatch.collectors import about, pyspy
+from jupyter_hangwatch.collectors.deadline import Deadline
 from jupyter_hangwatch.model.evidence import Evidence, Inside, PythonThread, Unavailable
 from jupyter_hangwatch.model.messages import RESPONDER_THREAD, Question, SignalNumbers
 from jupyter_hangwatch.model.record import Json
-from jupyter_hangwatch.model.selection import SECRET_NAME
+from jupyter_hangwatch.model.report import Report
 from jupyter_hangwatch.model.stacks import Source, Stack
 from jupyter_hangwatch.model.values import Values
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.platforms.paths import slashed
-from jupyter_hangwatch.snapshot import literals
-from jupyter_hangwatch.snapshot.document import to_snapshot
+from jupyter_hangwatch.snapshot.making import masked_snapshot
 from jupyter_hangwatch.snapshot.masking import Masker
-from jupyter_hangwatch.snapshot.sharing import every_frame, shareable
+from jupyter_hangwatch.snapshot.sharing import every_frame
 from jupyter_hangwatch.storage.files import Origin
 from jupyter_hangwatch.verdict.judge import Detail, judge
+from jupyter_hangwatch.watcher.observing.secrets import Secrets
 
 _MOST_SOURCE = 4 << 20  # Characters of earlier cells that are remembered.
 _MOST_CELLS = 2000
@@ -51,7 +52,8 @@ class Target(abc.ABC):
         self.files: dict[str, str] = {}  # The code of the user's files that have been seen on a stack.
         self.copies: set[int] = set()  # Its forks that save its variables.
         self.asked_at: float | None = None  # When it was asked the question that it has not answered yet.
-        self._keys = list(keys)
+        self.secrets = Secrets(keys)
+        self._environment, self._deadline = dict(os.environ), Deadline("the environment")
         self._sources: collections.OrderedDict[str, tuple[Source, int | None]] = collections.OrderedDict()
         self._source_size = 0
 
@@ -87,10 +89,28 @@ class Target(abc.ABC):
         cells = reversed(list(self._sources.items()))
         return next((file for file, (source, _) in cells if pattern.search(source.code)), None)
 
+    def note_sources(self) -> None:
+        self.secrets.note_sources([code for _, code in self.known_sources()])
+
+    def _note_secrets(self, evidence: Evidence) -> None:
+        """The environment that was read last stays, since a kernel that has died has none."""
+        found = self._deadline.run(lambda: processes.environment(self.pid, self.environ_address))
+        if found and not isinstance(found, Unavailable):
+            self._environment = found
+        self.secrets.note_environment(self._environment)
+        self.note_sources()
+        self.secrets.note_values_in(evidence)
+
+    def report(self, evidence: Evidence, later: float = 0.0, detail: Detail = Detail.IF_TROUBLED) -> Report:
+        """The only way to a report on a live process, so that none is shown, logged or sent without being masked."""
+        report = judge(evidence, later, detail)
+        if not report.headline:
+            return report  # It has no text at all.
+        self._note_secrets(evidence)
+        return self.secrets.report(report)
+
     def masker(self) -> Masker:
-        environment = processes.environment(self.pid, self.environ_address) or os.environ
-        values = [v for name, v in environment.items() if SECRET_NAME.search(name) and not os.path.exists(v)]
-        return Masker(slashed(environment.get("HOME") or os.path.expanduser("~")), [*self._keys, *values])
+        return Masker(slashed(self._environment.get("HOME") or os.path.expanduser("~")), self.secrets.known)
 
     def masked_origin(self) -> dict[str, str | None]:
         masker = self.masker()
@@ -98,8 +118,8 @@ class Target(abc.ABC):
 
     def snapshot(self, evidence: Evidence, with_values: bool = False, whole_source: bool = False) -> Json:
         """Ready to be shared."""
+        self._note_secrets(evidence)
         evidence = replace(evidence, about=about.read(evidence, set(every_frame(evidence))))
-        if not whole_source:
-            evidence = literals.removed_from(evidence, [source.code for source, _ in list(self._sources.values())])
-        evidence = shareable(evidence, self.masker(), with_values)
-        return to_snapshot(evidence, judge(evidence, detail=Detail.ALWAYS), self.masked_origin())
+        cells = [code for _, code in self.known_sources()]
+        made = masked_snapshot(evidence, self.masker(), cells, with_values, whole_source)
+        return {**made, "origin": self.masked_origin()}

@@ -1,0 +1,83 @@
+"""Secrets are planted in a real kernel, and searched for in all that leaves it."""
+
+import json
+
+from support.rig import load, wait_until
+
+SECRETS = {
+    "password in a URL": "hunter2pw",
+    "loaded later": "plainwordsonly",
+    "from a file": "Tr0ub4dor&3",
+    "from a prompt": "open sesame",
+    "from a large file": "n0tSoEasy",
+    "long": "Zq8xT2vLm9Kd4RwY7bNc3HsJ6fPa1GeU5oViXk0WtBy" * 3,
+}
+SET_UP = """
+import getpass, json, os, re, subprocess, sys, threading, time
+from pathlib import Path
+os.environ.update(json.loads(Path("env.json").read_text()))
+dsn = os.environ["DATABASE_URL"]
+word = Path("a.txt").read_text().strip()
+blob = Path("b.txt").read_bytes()
+config = json.loads(Path("c.json").read_text())
+pair = ("bob", word)
+path, status = "img_0037.bin", "failed"
+def ready(*arguments):
+    return False
+def fetch():
+    raise OSError(f"no answer from https://example.org/v1?who={os.environ['MY_TOKEN']} to {said}, {config['db']['x']}")
+def match(text, item):
+    re.match(r"(a+)+$", "a" * 64 + text + item)
+"""
+# Each cell, and what its card must still say.
+CELLS = {
+    "while not ready(dsn, word, said, blob, pair, path):\n    time.sleep(0.1)": (
+        "dsn = 'postgresql://bob:REDACTED@db/prod', word = 'REDACTED', said = 'REDACTED'"
+    ),
+    "while not ready(path, status):\n    time.sleep(0.1)": "path = 'img_0037.bin', status = 'failed'",
+    "!{sys.executable} wait.py --token {blob.decode()} {dsn}": "wait.py --token REDACTED",
+    "!{sys.executable} wait.py '{word}' {config['db']['x']} input.csv": "wait.py REDACTED REDACTED input.csv",
+    "while True:\n    try:\n        fetch()\n        break\n    except OSError:\n        time.sleep(0.3)": (
+        "https://example.org/v1?who=REDACTED to REDACTED, REDACTED"
+    ),
+    "for _ in range(1):\n    match(said, path)": "text = 'REDACTED', item = 'img_0037.bin'",
+}
+
+
+def leaked(text):
+    return [name for name, secret in SECRETS.items() if secret[:8] in text or secret[-8:] in text]
+
+
+def test_no_message_command_or_file_holds_a_planted_secret(sandbox, start_kernel):
+    folder = sandbox.folder
+    sandbox.env["DATABASE_URL"] = f"postgresql://bob:{SECRETS['password in a URL']}@db/prod"
+    (folder / "env.json").write_text(json.dumps({"MY_TOKEN": SECRETS["loaded later"]}))
+    (folder / "a.txt").write_text(SECRETS["from a file"] + "\n")
+    (folder / "b.txt").write_text(SECRETS["long"])
+    (folder / "c.json").write_text(json.dumps({"db": {"x": SECRETS["from a large file"]}, "notes": "n" * 200}))
+    (folder / "wait.py").write_text("import threading\nthreading.Event().wait()")
+    kernel = start_kernel()
+    kernel.run(load())
+    kernel.run(SET_UP)
+    prompt = kernel.start("said = getpass.getpass()")
+    kernel.client.get_stdin_msg(timeout=60)
+    kernel.client.input(SECRETS["from a prompt"])
+    prompt.finish()
+    for code, expected in CELLS.items():
+        cell = kernel.start(code)
+        cell.report(lambda report, expected=expected: leaked(report["text"]) or expected in report["text"])
+        assert not leaked(json.dumps(cell.messages, default=str)), cell.reports[-1]["text"]
+        if "fetch" in code:
+            commands = [("status", "--json"), ("snapshot", kernel.pid, "--values", "--whole-source")]
+            assert not leaked("".join(sandbox.command(*each) for each in commands))
+        kernel.manager.interrupt_kernel()
+        cell.finish()
+    kernel.run("%config HangWatch.fail_after = 1")
+    failed = kernel.start(next(code for code in CELLS if "--token" in code)).finish()
+    assert "--token REDACTED" in str([output for output in failed.outputs if output["type"] == "error"])
+    wait_until(sandbox.reports)
+    stored = [path.read_text() for path in folder.glob("runtime/hangwatch/**/*.json")]
+    messages = [message for cell in kernel.cells.values() for message in cell.messages]
+    # IPython's own traceback of an interrupt shows the error that was being handled.
+    messages = [message for message in messages if message["content"].get("ename") != "KeyboardInterrupt"]
+    assert not leaked(json.dumps([messages, kernel.stray, stored, kernel.log()], default=str))
