@@ -13,9 +13,9 @@ import sys
 from types import FrameType
 from typing import Any
 
-from jupyter_hangwatch.agent import introspection
+from jupyter_hangwatch.agent import own_stack
 from jupyter_hangwatch.agent.crash_reporting import shared_crash_buffer
-from jupyter_hangwatch.agent.lines import file_of
+from jupyter_hangwatch.agent.lines import file_of, runs_cell
 from jupyter_hangwatch.platforms import this_process
 
 _RUNNERS = re.compile(r"/pluggy/|/jupyter_hangwatch/(?:integrations|agent)/")  # These must be able to catch it.
@@ -75,8 +75,8 @@ class ForcedStop:
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
         diagnosis = shared_crash_buffer()[0].diagnosis
-        stack = list(introspection.outward(frame))
-        runners = [i for i, each in enumerate(stack) if introspection.runs_cell(each)]
+        stack = list(own_stack.outward(frame))
+        runners = [i for i, each in enumerate(stack) if runs_cell(each.f_code)]
         if self.is_in_program:
             own = list(itertools.takewhile(lambda each: not _RUNNERS.search(file_of(each.f_code)), stack))
             if own:
@@ -93,13 +93,13 @@ class ForcedStop:
     def _cancel(self, task: asyncio.Task[Any], stack: list[FrameType], message: str) -> None:
         """The cell is in a top-level `await`. KeyboardInterrupt would end the event loop, and the kernel with it."""
         __tracebackhide__ = True
-        chain = list(introspection.coroutine_chain(task))
-        frames = list(itertools.dropwhile(lambda frame: not introspection.runs_cell(frame), chain))[1:]
+        chain = list(own_stack.coroutine_chain(task))
+        frames = list(itertools.dropwhile(lambda frame: not runs_cell(frame.f_code), chain))[1:]
         if not frames:
             return
         running = asyncio.current_task(task.get_loop())
         outermost = (
-            running and running in introspection.awaited_tasks(task) and getattr(running.get_coro(), "cr_frame", None)
+            running and running in own_stack.awaited_tasks(task) and getattr(running.get_coro(), "cr_frame", None)
         )
         spinning = stack[: stack.index(outermost) + 1] if outermost and outermost in stack else []
         self._watch(frames + spinning, asyncio.CancelledError(message))

@@ -1,227 +1,143 @@
-"""What only the inside of the kernel knows. This runs none of the user's code, and keeps none of their objects alive.
+"""What only the inside of the kernel knows. All of it is read through `live`, so the program cannot tell.
 
 The answers have the shape of `model.evidence.Inside`. That is not imported here, because it would slow the load.
+Nothing is imported later, because an import on our thread would run the program's own import hooks.
 """
 
 from __future__ import annotations
 
 import asyncio
-import collections
 import contextlib
 import functools
 import itertools
-import multiprocessing.process
 import os
-import sys
 import threading
-from collections.abc import Iterable, Iterator
-from types import FrameType
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jupyter_hangwatch.agent import distributed, thread_deaths
-from jupyter_hangwatch.agent.lines import file_of, line_of
-from jupyter_hangwatch.agent.threads import unlisted_threads
+from jupyter_hangwatch.agent import distributed, thread_deaths, thread_list, worker_exits
+from jupyter_hangwatch.agent.lines import file_of, runs_cell
+from jupyter_hangwatch.agent.tasks import CellTasks, has_callback_for
+from jupyter_hangwatch.agent.values.reader import ValueReader
+from jupyter_hangwatch.live import frames as live_frames
+from jupyter_hangwatch.live import objects as live
+from jupyter_hangwatch.live.frames import Frame
+from jupyter_hangwatch.live.paths import MISSING, WITHHELD, Path, UnreadableError
 from jupyter_hangwatch.model.messages import Answer, Question
 from jupyter_hangwatch.model.words import function_name
-from jupyter_hangwatch.platforms import this_process
-from jupyter_hangwatch.platforms.this_process import clock
 
-_INTERNAL_PACKAGES = {"ipykernel", "IPython", "debugpy", "_pydevd_bundle", "pydevd", "jupyter_hangwatch"}
 _MOST_READ_THREADS = 6
+_THREADING = "/threading.py"
 _COLLECTIONS = (list, tuple, dict, set, frozenset, str, bytes, range)
-_exits: collections.deque[dict[str, Any]] = collections.deque(maxlen=8)
-
-
-class _Children(set[Any]):
-    """Replaces multiprocessing's set of live children, in order to note how a worker died. A pool discards that."""
-
-    def discard(self, process: Any) -> None:
-        with contextlib.suppress(Exception):
-            if process in self and (code := process._popen.returncode):
-                _exits.append({"at": clock(), "name": process.name, "pid": process.pid, "code": code})
-        super().discard(process)
-
-
-def remember_worker_exits() -> None:
-    children = getattr(multiprocessing.process, "_children", None)
-    if type(children) is set:
-        multiprocessing.process._children = _Children(children)  # type: ignore[attr-defined]
-
-
-def threads() -> list[dict[str, Any]]:
-    return [*map(dict, unlisted_threads)] + [
-        {"tid": thread.native_id, "ident": thread.ident, "name": thread.name, "plumbing": _is_internal(thread)}
-        for thread in threading.enumerate()
-        if thread.native_id and thread.ident
-    ]
-
-
-def _is_internal(thread: threading.Thread) -> bool:
-    if type(thread).__module__ == "zmq.utils.garbage":  # pyzmq starts it when a large output is first sent.
-        return True
-    owners = (type(thread), getattr(thread, "_target", None), getattr(thread, "function", None))  # A timer's function.
-    return any(str(getattr(owner, "__module__", "")).partition(".")[0] in _INTERNAL_PACKAGES for owner in owners)
+# For each library, a variable of its waiting function and the attributes that lead from it to the lock's path.
+_LOCK_FILES = {
+    "/filelock/": ("lock_filename",),
+    "/file_baton.py": ("self", "lock_file_path"),
+    "/portalocker/": ("self", "filename"),
+    "/fasteners/": ("self", "path"),
+}
 
 
 def answer(
     question: Question, namespace: dict[str, Any], task: asyncio.Task[Any] | None, run: int, is_kernel: bool = True
 ) -> Answer:
-    innermost = sys._current_frames()
-    known = threads()
-    for thread in known:
-        joined = _self_in(innermost.get(thread["ident"]), "/threading.py", ("join",))
-        thread["joining"] = getattr(joined, "native_id", None)
-        thread["has_timeout"] = _has_timeout(innermost.get(thread["ident"]))
-    cell = innermost.get(threading.main_thread().ident or 0)
-    chain = list(coroutine_chain(task))
-    tasks = filter(_is_users_task, asyncio.all_tasks(task.get_loop()) - {task}) if task else ()
+    known = thread_list.threads()
+    stacks = live_frames.stacks()
+    _add_waits(known, stacks)
+    cell = stacks.get(threading.main_thread().ident or 0, [])
+    tasks = CellTasks(task) if task and not any(runs_cell(frame.code) for frame in cell) else None
+    chain = tasks.chain if tasks else []
+    future = _variable_in(cell, "/concurrent/futures/_base.py", "self", ("result", "exception"))
     inside = {
         "threads": known,
         "awaiting": [_describe(frame) for frame in reversed(chain)],
-        "other_tasks": sum(getattr(other.get_coro(), "cr_frame", None) not in chain for other in tasks),
-        "loop_blocked": _blocks_own_loop(cell, task),
+        "other_tasks": tasks.count_others() or 0 if tasks else 0,
+        "loop_blocked": bool(task and future and has_callback_for(task.get_loop(), future)),
         "lock_file": _lock_file(cell),
-        "sized": [name for name in question.names if _is_sized(namespace.get(name))],
-        "exits": [*_exits, *_unreaped_exits()],
+        "sized": _sized(question.names, namespace),
+        "exits": worker_exits.exits(),
         "dead_threads": list(thread_deaths.deaths),
-        "cluster": distributed.cluster(chain or list(outward(cell))),
-        "collective": distributed.last_collective(outward(cell)) if question.is_blocked else None,
+        "cluster": distributed.cluster(chain or cell),
+        "collective": distributed.last_collective(cell) if question.is_blocked else None,
     }
     values = None
     if question.expressions is not None:
         with contextlib.suppress(Exception):  # The stacks are still worth having.
-            values = _value_reader(run).read(question, _users_stacks(known, innermost, chain, is_kernel), namespace)
-    frames = (frame for top in innermost.values() for frame in outward(top))
-    if (most := question.most_frames) is not None and any(itertools.islice(frames, most, None)):
+            values = _value_reader(run).read(question, _users_stacks(known, stacks, chain, is_kernel), namespace)
+    if question.most_frames is not None and sum(map(len, stacks.values())) > question.most_frames:
         return Answer(inside, None, values)
-    stacks = [
-        {"tid": t["tid"], "name": t["name"], "frames": [_describe(f) for f in outward(innermost.get(t["ident"]))]}
-        for t in known
+    described = [
+        {"tid": each["tid"], "name": each["name"], "frames": list(map(_describe, stacks.get(each["ident"], ())))}
+        for each in known
     ]
-    return Answer(inside, stacks, values)
+    return Answer(inside, described, values)
 
 
 @functools.lru_cache(maxsize=1)
-def _value_reader(run: int) -> Any:
-    from jupyter_hangwatch.agent.values.reader import ValueReader  # Most kernels never run a long cell.
-
+def _value_reader(run: int) -> ValueReader:
     return ValueReader()
 
 
 def _users_stacks(
-    known: list[dict[str, Any]], innermost: dict[int, FrameType], awaiting: list[FrameType], is_kernel: bool
-) -> dict[tuple[int, int], list[FrameType]]:
+    known: list[dict[str, Any]], stacks: dict[int, list[Frame]], awaiting: list[Frame], is_kernel: bool
+) -> dict[tuple[int, int], list[Frame]]:
     """The frames of the cell's thread, and then of the user's other threads. The outermost frame comes first."""
-    stacks = {}
+    found = {}
     for thread in [thread for thread in known if not thread["plumbing"]][:_MOST_READ_THREADS]:
-        frames = list(outward(innermost.get(thread["ident"])))[::-1]
+        frames = stacks.get(thread["ident"], [])[::-1]
         if thread["ident"] == threading.main_thread().ident:
             frames = awaiting or frames
             if is_kernel:
-                frames = list(itertools.dropwhile(lambda frame: not runs_cell(frame), frames))[1:]
-        stacks[thread["tid"], thread["ident"]] = frames
-    return stacks
+                frames = list(itertools.dropwhile(lambda frame: not runs_cell(frame.code), frames))[1:]
+        found[thread["tid"], thread["ident"]] = frames
+    return found
 
 
-def runs_cell(frame: FrameType) -> bool:
-    """IPython's frame, from which each statement of a cell is called."""
-    return frame.f_code.co_name == "run_code" and frame.f_code.co_filename.endswith("interactiveshell.py")
+def _describe(frame: Frame) -> dict[str, Any]:
+    name = function_name(getattr(frame.code, "co_qualname", frame.code.co_name))
+    return {"name": name, "file": file_of(frame.code), "line": frame.line}
 
 
-def is_in_cell() -> bool:
-    """Whether a cell has called the caller. Every cell pays for this three times, so it makes no call for a frame."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not (frame.f_code.co_name == "run_code" and runs_cell(frame)):
-        frame = frame.f_back
-    return frame is not None
+def _add_waits(known: list[dict[str, Any]], stacks: dict[int, list[Frame]]) -> None:
+    """Says of each thread whom it joins, and whether it may be in a wait that has a timeout."""
+    timeouts_in = functools.cache(lambda code: live_frames.in_innermost(code, "timeout"))
+    for thread in known:
+        stack = stacks.get(thread["ident"], [])
+        joined = live.attribute_or(_variable_in(stack[:3], _THREADING, "self", ("join",)), "_native_id")
+        thread["joining"] = joined if type(joined) is int else None
+        waits = (each for each in stack[:1] if "timeout" in each.code.co_varnames and _THREADING in file_of(each.code))
+        timeout = next((timeouts_in(each.code).get(each.identity, WITHHELD) for each in waits), WITHHELD)
+        thread["has_timeout"] = timeout is not None and not (type(timeout) is int and timeout == -1)
 
 
-def outward(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
-
-
-def _describe(frame: FrameType) -> dict[str, Any]:
-    name = function_name(getattr(frame.f_code, "co_qualname", frame.f_code.co_name))
-    return {"name": name, "file": file_of(frame.f_code), "line": line_of(frame)}
-
-
-def _has_timeout(frame: FrameType | None) -> bool:
-    is_waiting = frame and file_of(frame.f_code).endswith("/threading.py") and "timeout" in frame.f_code.co_varnames
-    timeout = frame.f_locals.get("timeout") if frame and is_waiting else 0
-    return timeout is not None and not (type(timeout) is int and timeout == -1)
-
-
-def _self_in(frame: FrameType | None, file: str, names: Iterable[str]) -> Any:
-    """`self` in a library's waiting method. The user's frames are never asked: `f_locals` would pin their variables."""
-    for each in outward(frame):
-        if file in file_of(each.f_code) and each.f_code.co_name in names:
-            return each.f_locals.get("self")
+def _variable_in(stack: Iterable[Frame], file: str, name: str, functions: Sequence[str] = ()) -> Any:
+    """A variable of the innermost of a library's frames that has it, or None."""
+    for frame in stack:
+        is_named = not functions or frame.code.co_name in functions
+        if is_named and file in file_of(frame.code) and name in frame.names:
+            with contextlib.suppress(UnreadableError):
+                return frame.variables([name]).get(name)
     return None
 
 
-def coroutine_chain(task: asyncio.Task[Any] | None) -> Iterator[FrameType]:
-    """Outermost first, and on into the task that this one waits for."""
-    followed = set()
-    while task and not task.done() and task not in followed and not getattr(task.get_coro(), "cr_running", True):
-        followed.add(task)
-        coroutine: Any = task.get_coro()
-        in_asyncio = False
-        while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
-            yield frame
-            in_asyncio = "/asyncio/task" in file_of(frame.f_code) and frame.f_code.co_name != "sleep"
-            coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
-        waiter = getattr(task, "_fut_waiter", None)
-        # `gather` keeps its children. `wait` and a task group wait on a bare future, so any other task may be theirs.
-        others = filter(_is_users_task, asyncio.all_tasks(task.get_loop()) - followed) if in_asyncio else ()
-        candidates = [*getattr(waiter, "_children", [waiter]), *sorted(others, key=lambda other: other.get_name())]
-        task = next((each for each in candidates if isinstance(each, asyncio.Task) and not each.done()), None)
-
-
-def awaited_tasks(task: asyncio.Future[Any]) -> list[asyncio.Future[Any]]:
-    """What a task waits for, directly or through `gather`, and so on down."""
-    found = [task]
-    for each in found:
-        below = [getattr(each, "_fut_waiter", None), *getattr(each, "_children", ())]
-        found += [future for future in below if future is not None and future not in found]
-    return found[1:]
-
-
-def _is_users_task(task: asyncio.Task[Any]) -> bool:
-    code = getattr(task.get_coro(), "cr_code", None)
-    return not (code and "/ipykernel/" in file_of(code))
-
-
-def _blocks_own_loop(cell: FrameType | None, task: asyncio.Task[Any] | None) -> bool:
-    """Whether the future that the cell waits for is to be resolved by a callback queued on the cell's own loop."""
-    future = _self_in(cell, "/concurrent/futures/_base.py", ("result", "exception"))
-    for handle in list(getattr(task.get_loop(), "_ready", ())) if task and future else ():
-        callback = getattr(handle, "_callback", None)
-        if getattr(callback, "__qualname__", "").startswith("run_coroutine_threadsafe"):
-            with contextlib.suppress(ValueError):
-                if any(variable.cell_contents is future for variable in getattr(callback, "__closure__", ())):
-                    return True
-    return False
-
-
-def _lock_file(cell: FrameType | None) -> str | None:
-    libraries = {"/filelock/": "lock_file", "/file_baton.py": "lock_file_path", "/portalocker/": "filename"}
-    for file, attribute in {**libraries, "/fasteners/": "path"}.items():
-        path = getattr(_self_in(cell, file, ("acquire", "wait")), attribute, None)
-        if isinstance(path, (str, bytes, os.PathLike)):
-            return os.path.abspath(os.fsdecode(path))
+def _lock_file(cell: list[Frame]) -> str | None:
+    for file, (name, *attributes) in _LOCK_FILES.items():
+        found = _variable_in(cell, file, name, ("acquire", "wait") if attributes else ())
+        for attribute in attributes:
+            found = live.attribute_or(found, attribute)
+        if live.is_a(found, "pathlib", "PurePath"):
+            found = live.attribute_or(found, "_str")  # The path has been opened, so its text is there.
+        if type(found) is str or type(found) is bytes:
+            return os.path.abspath(os.fsdecode(found))
     return None
 
 
-def _is_sized(value: object) -> bool:
-    kind = type(value)
-    return kind in _COLLECTIONS or (kind.__module__.startswith(("numpy", "pandas")) and hasattr(kind, "__len__"))
+def _sized(names: list[str], namespace: dict[str, Any]) -> list[str]:
+    values = Path.over([namespace] * len(names)).call(dict.get, Path.over(names), MISSING)
+    kinds = live.kinds_of(values) if names else []
+    return [name for name, kind in zip(names, kinds, strict=True) if _is_sized(kind)]
 
 
-def _unreaped_exits() -> Iterator[dict[str, Any]]:
-    """Workers that have died without anyone noticing."""
-    for process in list(getattr(multiprocessing.process, "_children", ())):
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            if code := this_process.uncollected_exit_code(process.pid):
-                yield {"at": 0.0, "name": process.name, "pid": process.pid, "code": code}
+def _is_sized(kind: live.Kind) -> bool:
+    has_length = kind.package in ("numpy", "pandas") and kind.member("__len__").constant(True).read()
+    return kind.is_exactly(*_COLLECTIONS) or bool(has_length)

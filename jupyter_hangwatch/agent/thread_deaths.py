@@ -9,6 +9,8 @@ import threading
 import traceback
 from typing import Any
 
+from jupyter_hangwatch.agent.values.descriptions import error_text
+from jupyter_hangwatch.live.objects import attribute
 from jupyter_hangwatch.platforms.this_process import clock
 
 deaths: collections.deque[dict[str, Any]] = collections.deque(maxlen=8)
@@ -21,13 +23,12 @@ def remember() -> None:
 
     def note(failure: threading.ExceptHookArgs) -> None:
         with contextlib.suppress(Exception):
-            from jupyter_hangwatch.agent.values.objects import error_text
-
             codes = (frame.f_code for frame, _ in traceback.walk_tb(failure.exc_traceback))
             function = next(code.co_name for code in codes if not code.co_filename.endswith("threading.py"))
-            if failure.thread and failure.exc_type is not SystemExit:
+            if failure.thread is not None and failure.exc_type is not SystemExit:
                 error = error_text(failure.exc_value)
-                deaths.append({"name": failure.thread.name, "function": function, "error": error, "at": clock()})
+                name = attribute(failure.thread, "_name")
+                deaths.append({"name": name, "function": function, "error": error, "at": clock()})
         earlier(failure)
 
     threading.excepthook = note

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from jupyter_hangwatch.agent import introspection, thread_deaths
+from jupyter_hangwatch.agent import introspection, thread_deaths, thread_list, worker_exits
 from jupyter_hangwatch.agent.crash_reporting import fault_log, shared_crash_buffer
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.agent.force_stop import forced_stop
@@ -55,7 +55,7 @@ class Program:
         self._name, self._pid = name, os.getpid()
         self._runs = 0
         self._open: list[RunStarted] = []  # The innermost is the one that is watched.
-        introspection.remember_worker_exits()
+        worker_exits.remember()
         thread_deaths.remember()
         this_process.dump_stack_at_death(fault_log().number)
         self._force_signal = forced_stop.install()
@@ -118,7 +118,7 @@ class Program:
             folder=shared_folder.path(),
             relay=None,
             ports=[],
-            threads=introspection.threads(),
+            threads=thread_list.threads(),
             signals=SignalNumbers(this_process.dump_stack_on_signal(fault_log().number), self._force_signal),
             descriptors=link.supervisor.inherited,
             group_marker=link.supervisor.group_marker,

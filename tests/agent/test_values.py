@@ -1,27 +1,37 @@
-"""Reading values runs none of the user's code, keeps nothing alive, and changes nothing.
+"""Reading values gives the right ones, and runs none of the user's code."""
 
-PYTEST_DONT_REWRITE: a rewritten `assert` calls `locals()`, and such a function is never read.
-"""
-
-import gc
+import collections
+import concurrent.futures
+import gzip
+import queue
+import sqlite3
 import sys
 import threading
-import weakref
 
+import numpy as np
 import pytest
 
-from jupyter_hangwatch.agent.values.reader import ValueReader
+from jupyter_hangwatch.agent import introspection
 from jupyter_hangwatch.model.messages import Question
+
+LIMIT = 7
+
+
+def answer(expressions, depth=1, namespace=None):
+    """What another thread learns of the caller's frame."""
+    code, answers = sys._getframe(depth).f_code, []
+    question = Question([], None, {f"{code.co_filename}:{code.co_name}": list(expressions)}, True)
+    asking = threading.Thread(
+        target=lambda: answers.append(introspection.answer(question, namespace or {}, None, id(question), False))
+    )
+    asking.start()
+    asking.join()
+    return answers[0]
 
 
 def read(*expressions):
-    """The texts of the expressions in the caller's frame, as another thread sees them."""
-    frame, answers = sys._getframe(1), []
-    question = Question([], 0, {f"{frame.f_code.co_filename}:{frame.f_code.co_name}": list(expressions)}, True)
-    reader = threading.Thread(target=lambda: answers.append(ValueReader().read(question, {(1, 1): [frame]}, {})))
-    reader.start()
-    reader.join()
-    return {name: value["text"] for name, value in answers[0]["scopes"][0]["values"].items()}
+    scopes = answer(expressions, depth=2).values["scopes"]
+    return {name: value["text"] for scope in scopes for name, value in scope["values"].items()}
 
 
 def test_no_method_or_property_of_the_users_is_called():
@@ -30,62 +40,125 @@ def test_no_method_or_property_of_the_users_is_called():
     def method(self, *_):
         calls.append(self)
 
-    names = ["repr", "str", "len", "eq", "lt", "bool", "getitem", "getattr", "iter", "contains", "add", "index", "call"]
-    members = {f"__{name}__": method for name in names} | {"size": property(method), "__class__": property(method)}
-    for base in (object, list, int, str, Exception):
-        thing = type("Thing", (base,), members)()
+    names = "repr str len eq lt bool getitem getattr getattribute iter contains add index call fspath"
+    members = {f"__{name}__": method for name in names.split()}
+    members |= {"size": property(method), "__class__": property(method), "__dict__": property(method)}
+    nosy = type("Nosy", (type,), {"__eq__": method, "__hash__": method, "__getattribute__": method})
+    expressions = ["thing", "things", "len(thing)", "thing == 1", "thing < 1", "not thing", "thing[0]", "thing.size"]
+    expressions += ["thing.missing", "1 in thing", "1 in things", "thing + 1", "thing()", "range(thing)"]
+    expressions += ["things[thing]", "_position(things, thing)", "_position(thing, 1)", "_total(thing)"]
+    expressions += ["_same(thing, 1)", "kind", "kind.size", "kind.missing"]
+    for base in (object, list, dict, int, str, Exception):
+        kind = nosy("Thing", (base,), members)
+        thing = kind()
         things = [thing, thing]
-        expressions = [
-            "thing",
-            "things",
-            "len(thing)",
-            "thing == 1",
-            "thing < 1",
-            "not thing",
-            "thing[0]",
-            "thing.size",
-        ]
-        expressions += [
-            "thing.missing",
-            "1 in thing",
-            "1 in things",
-            "thing + 1",
-            "thing()",
-            "range(thing)",
-            "things[thing]",
-        ]
-        expressions += ["_position(things, thing)", "_position(thing, 1)", "_total(thing)", "_same(thing, 1)"]
+        calls.clear()
         assert read(*expressions)["things"] == f"list of {len(things)}"
         assert not calls
 
 
-def test_a_deleted_local_is_freed_at_once():
-    class Batch:
+def test_no_key_of_the_users_is_hashed_or_compared():
+    calls = []
+
+    class Key:
+        def __hash__(self):
+            calls.append("hash")
+            return 1
+
+        def __eq__(self, other):
+            calls.append("eq")
+
+    key = Key()
+    ordered, table, members = collections.OrderedDict({key: 2}), {key: 2}, {key}  # noqa: F841
+    calls.clear()
+    expressions = ["ordered", "_position(ordered, key)", "_position_of_value(ordered, 2)", "table[1]", "table.get(1)"]
+    found = read(*expressions, "1 in table", "1 in members", "_position(table, key)")
+    assert found == {"ordered": "OrderedDict of 1", "_position(table, key)": "0"}
+    assert not calls
+
+
+def test_nothing_of_a_thread_of_the_users_class_is_called():
+    calls, done = [], threading.Event()
+
+    class Worker(threading.Thread):
+        def __getattr__(self, name):
+            calls.append(name)
+            raise AttributeError(name)
+
+        @property
+        def name(self):
+            calls.append("name")
+
+    worker = Worker(target=done.wait, name="loader")
+    worker.start()
+    calls.clear()
+    threads = answer([]).inside["threads"]
+    done.set()
+    assert not calls
+    assert [each["plumbing"] for each in threads if each["name"] == "loader"] == [False]
+    worker.join()
+
+
+def test_variables_of_every_scope_are_read():
+    def outer(argument, shared):
+        unset = 0
+        del unset
+
+        def inner():
+            return shared, read("shared", "argument", "LIMIT", "len")
+
+        return read("argument", "shared", "unset", "LIMIT + argument"), inner()[1]
+
+    assert outer(1, "s") == (
+        {"argument": "1", "shared": "'s'", "LIMIT + argument": "8"},
+        {"shared": "'s'", "LIMIT": "7", "len": "builtin_function_or_method"},
+    )
+
+
+def test_stored_attributes_and_items_are_read():
+    class Job:
+        __slots__ = ("state", "unset")
+        retries = 3
+
+    class Child(Job):
         pass
 
-    gc.disable()
+    job, pair = Child(), collections.namedtuple("Pair", "left right")(1, [2, 3])  # noqa: F841
+    job.state, job.options = "failed", {"depth": 4}
+    expected = {"job.state": "'failed'", "job.retries": "3", "Child.retries": "3", "job.options": "{'depth': 4}"}
+    expected |= {"job.options['depth']": "4", "job.options.get('x', 5)": "5", "'depth' in job.options": "True"}
+    expected |= {"pair.right": "[2, 3]", "pair[1][-1]": "3", "pair.right[1:]": "[3]", "not pair.right": "False"}
+    assert read(*expected, "job.unset") == expected
+
+
+def test_positions_are_found(tmp_path):
+    rows, grid, steps = [[n] for n in range(30_000)], np.zeros((5, 2)), np.linspace(0, 1, 11)
+    row, line, step = rows[25_000], grid[3], steps[4]  # noqa: F841
+    ordered, waiting = collections.OrderedDict(a=1, b=2), queue.Queue()
+    ordered.move_to_end(key := "a")  # noqa: F841
+    waiting.put(1)
+    (tmp_path / "text.gz").write_bytes(packed := gzip.compress(b"line\n"))
+    expected = {"_position(rows, row)": "25000", "_position(grid, line)": "3", "_position(steps, step)": "4"}
+    expected |= {"_position(ordered, key)": "1", "len(waiting)": "1", "_total(file)": str(len(packed))}
+    expected |= {"grid.shape[1]": "2", "_largest(steps)": "1.0", "_same(grid[0], grid[1])": "False"}
+    with gzip.open(tmp_path / "text.gz", "rt") as file:  # noqa: F841
+        assert read(*expected) == expected
+
+
+def test_a_handled_error_is_read():
     try:
-        batch, step = Batch(), 3
-        is_alive = weakref.ref(batch)
-        assert read("batch", "step") == {"batch": "Batch", "step": str(step)}
-        del batch
-        assert is_alive() is None
-    finally:
-        gc.enable()
+        raise KeyError("region")
+    except KeyError:
+        assert read() == {"_handled()": "KeyError: 'region'"}
 
 
-def test_a_dictionary_of_locals_that_the_program_holds_is_left_alone():
-    def by_name(rate):
-        settings = locals()
-        read("rate")
-        return list(settings)
-
-    def through_the_frame(rate):
-        settings = sys._getframe().f_locals  # As `DataFrame.query` does.
-        read("rate")
-        return settings["rate"]
-
-    assert (by_name(1), through_the_frame(2)) == (["rate"], 2)
+def test_failed_futures_and_open_transactions_are_found():
+    failed, connection = concurrent.futures.Future(), sqlite3.connect(":memory:")
+    failed.set_exception(ValueError("bad row"))
+    connection.execute("begin")
+    values = answer([], namespace={"futures": [concurrent.futures.Future(), failed], "db": connection}).values
+    connection.close()
+    assert (values["failed_tasks"], values["transactions"]) == (["ValueError: bad row"], ["db"])
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jupyter_hangwatch.agent.values import objects
-from jupyter_hangwatch.agent.values.objects import COLLECTIONS, PLAIN, UnreadableError, attribute, is_moderate, plain
-from jupyter_hangwatch.model.exact_types import is_a, is_exactly, is_known
+from jupyter_hangwatch.agent.values.objects import COLLECTIONS, PLAIN, attribute, is_moderate, plain
+from jupyter_hangwatch.live.objects import find, find_new, identity, is_exactly, is_known, path_of
+from jupyter_hangwatch.live.paths import UnreadableError
 
 UNSET = object()
 _LONGEST = 1 << 20  # Characters of a string that is worked with.
@@ -36,13 +37,19 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_FUNCTIONS = (min, max, abs, int, float, round, range, math.sqrt, math.floor, math.ceil, math.log, math.exp, math.fabs)
+_PURE = (min, max, abs, int, float, round, range, math.sqrt, math.floor, math.ceil, math.log, math.exp, math.fabs)
+_FUNCTIONS: dict[int, Any] = {identity(function): function for function in _PURE}
 _STRING_METHODS = re.compile(r"is[a-z]+|(?:start|end)swith|[lr]?strip|lower|upper|r?find|count")
 
 
 @functools.lru_cache(maxsize=512)
 def _parse(expression: str) -> ast.expr:
     return ast.parse(expression, mode="eval").body
+
+
+@functools.lru_cache(maxsize=512)
+def names_in(expression: str) -> tuple[str, ...]:
+    return tuple(node.id for node in ast.walk(_parse(expression)) if isinstance(node, ast.Name))
 
 
 class Evaluator:
@@ -68,7 +75,7 @@ class Evaluator:
             case ast.Subscript(owner, ast.Slice(lower, upper, step)):
                 return _slice(self._value(owner), slice(*map(self._scalar, (lower, upper, step))))
             case ast.Subscript(owner, index):
-                return plain(_item(self._value(owner), self._scalar(index)))
+                return plain(objects.item(self._value(owner), self._scalar(index)))
             case ast.Tuple(items) | ast.List(items):
                 return tuple(map(self._scalar, items))
             case ast.UnaryOp(ast.Not(), operand):
@@ -94,7 +101,9 @@ class Evaluator:
         return _checked(self._value(node))
 
     def _truth(self, node: ast.expr) -> bool:
-        if not is_exactly(value := self._value(node), *PLAIN, *COLLECTIONS):
+        if is_exactly(value := self._value(node), *COLLECTIONS):
+            return objects.length(value) > 0
+        if not is_exactly(value, *PLAIN):
             raise UnreadableError("truth")
         return bool(value)
 
@@ -103,15 +112,15 @@ class Evaluator:
             return self._helpers[function.id](*map(self._value, arguments))
         if isinstance(function, ast.Attribute):
             owner = self._value(function.value)
-            if (type(owner) is str and _STRING_METHODS.fullmatch(function.attr) and _checked(owner) is owner) or (
-                type(owner) is dict and function.attr == "get"
-            ):
-                return getattr(owner, function.attr)(*map(self._scalar, arguments))
-        called = self._value(function)
-        if called is len:
+            if type(owner) is str and _STRING_METHODS.fullmatch(function.attr):
+                return getattr(_checked(owner), function.attr)(*map(self._scalar, arguments))
+            if is_exactly(owner, dict) and function.attr == "get":
+                return find(objects.with_plain_keys(owner).call(dict.get, *map(self._scalar, arguments)))
+        called = identity(self._value(function))
+        if called == identity(len):
             return objects.length(*map(self._value, arguments))
-        if any(called is each for each in _FUNCTIONS):
-            return called(*map(self._scalar, arguments))
+        if called in _FUNCTIONS:
+            return _FUNCTIONS[called](*map(self._scalar, arguments))
         raise UnreadableError("call")
 
 
@@ -130,30 +139,25 @@ def _arithmetic(sign: ast.operator, left: Any, right: Any) -> Any:
 
 def _compare(sign: ast.cmpop, left: Any, right: Any) -> bool:
     if isinstance(sign, (ast.Is, ast.IsNot)):
-        return (left is right) == isinstance(sign, ast.Is)
+        return (identity(left) == identity(right)) == isinstance(sign, ast.Is)
     if isinstance(sign, (ast.In, ast.NotIn)):
-        if not is_exactly(right, dict, set, frozenset):
-            right = _checked(right) if is_exactly(right, str, bytes) else _scalars_in(right)
-        return (_checked(left) in right) == isinstance(sign, ast.In)
+        return _contains(right, _checked(left)) == isinstance(sign, ast.In)
     return bool(_OPERATORS[type(sign)](_checked(left), _checked(right)))
 
 
-def _scalars_in(sequence: Any) -> tuple[Any, ...]:
-    if not is_exactly(sequence, list, tuple) or len(sequence) > _MOST_ITEMS:
+def _contains(collection: Any, value: Any) -> bool:
+    if is_exactly(collection, dict, set, frozenset):
+        return bool(objects.with_plain_keys(collection).call(operator.contains, value).one())
+    if is_exactly(collection, str, bytes):
+        return value in _checked(collection)
+    if not is_exactly(collection, list, tuple) or objects.length(collection) > _MOST_ITEMS:
         raise UnreadableError("sequence")
-    return tuple(map(_checked, sequence))
-
-
-def _item(owner: Any, index: Any) -> Any:
-    if is_exactly(owner, list, tuple, str, bytes, dict, range) or is_known(owner, "numpy", "ndarray"):
-        return owner[index]
-    if is_a(owner, "builtins", "tuple") and "_fields" in vars(type(owner)):  # A named tuple.
-        return tuple.__getitem__(owner, index)
-    raise UnreadableError("item")
+    return value in tuple(map(_checked, objects.items_of(path_of(collection))))
 
 
 def _slice(owner: Any, part: slice) -> Any:
-    is_copied = is_exactly(owner, list, tuple, str, bytes) and len(range(len(owner))[part]) <= _LONGEST // 10
+    is_sequence = is_exactly(owner, list, tuple, str, bytes)
+    is_copied = is_sequence and len(range(objects.length(owner))[part]) <= _LONGEST // 10
     if is_copied or is_exactly(owner, range) or is_known(owner, "numpy", "ndarray"):
-        return owner[part]
+        return find_new(path_of(owner).call(operator.getitem, part))
     raise UnreadableError("slice")

@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
+import collections
 import dis
+import itertools
 import operator
 import types
 from typing import Any
 
-from jupyter_hangwatch.agent.values import frame_locals, objects
-from jupyter_hangwatch.agent.values.objects import UnreadableError, attribute, length
-from jupyter_hangwatch.model.exact_types import is_a, is_exactly, is_known, type_name
+from jupyter_hangwatch.agent.values.objects import PLAIN, attribute, length
+from jupyter_hangwatch.live import frames
+from jupyter_hangwatch.live import objects as live
+from jupyter_hangwatch.live.objects import identity, is_a, is_exactly, is_known, kind_of, path_of
+from jupyter_hangwatch.live.paths import UnreadableError
 
-_SAMPLED_ROWS = 200
+_SAMPLED_NUMBERS, _MOST_FUTURES = 20_000, 20_000
 
 
 def same(first: Any, second: Any) -> bool:
-    if not (is_exactly(first, *objects.PLAIN) and is_exactly(second, *objects.PLAIN)):
-        return first is second
+    if not (is_exactly(first, *PLAIN) and is_exactly(second, *PLAIN)):
+        return identity(first) == identity(second)
     return bool(first == second or (first != first and second != second))
 
 
 def largest(array: Any) -> float:
-    """The largest magnitude in the first rows of an array of numbers."""
-    if not is_known(array, "numpy", "ndarray") or array.dtype.kind not in "fiu" or array[:1].size > 10_000:
+    """The largest magnitude among the first numbers of an array."""
+    if not is_known(array, "numpy", "ndarray"):
         raise UnreadableError("array")
-    return float(abs(array[:_SAMPLED_ROWS]).max())
+    numeric = path_of(array).where(lambda p: p.call(operator.attrgetter("dtype.kind")).call("fiu".__contains__))
+    # NumPy's own `max` would release the GIL.
+    numbers = numeric.call(getattr, "flat").call(itertools.islice, _SAMPLED_NUMBERS).flat().call(float)
+    return float(numbers.call(abs).into(max).one())
 
 
 def repeats(dataset: Any) -> bool:
     """Whether a `tf.data` pipeline has a `repeat()` with no count, and nothing after it that takes only a part."""
     while not is_a(dataset, "tensorflow", "_TakeDataset", "_TakeWhileDataset"):
         if is_a(dataset, "tensorflow", "_RepeatDataset"):
-            count = attribute(dataset, "_count")
+            [count] = path_of(attribute(dataset, "_count")).take_out()  # TensorFlow's own tensor of one number.
             if "CPU" not in count.backing_device:
                 raise UnreadableError("the count is on a GPU")
             if count._numpy() < 0:
@@ -42,32 +49,32 @@ def repeats(dataset: Any) -> bool:
 
 def unfinished(futures: Any) -> int:
     """How many of a collection of futures are still to finish."""
-    if not is_exactly(futures, list, set, tuple) or length(futures) > 20_000:
+    if not is_exactly(futures, list, set, tuple) or length(futures) > _MOST_FUTURES:
         raise UnreadableError("futures")
-    futures = tuple(futures)
-    if not all(
-        is_known(each, "concurrent", "Future") for each in dict(zip(map(type, futures), futures, strict=True)).values()
-    ):
+    kinds = live.by_kind(path_of(futures).flat())
+    if not all(is_known(each, "concurrent", "Future") for each in kinds):
         raise UnreadableError("futures")
-    return len(futures) - operator.countOf(map(operator.attrgetter("_state"), futures), "FINISHED")
+    states = (live.stored(each, "_state").only(str) for each in kinds)
+    return sum(each.call(operator.ne, "FINISHED").into(sum).one() for each in states)
 
 
 def joblib_tasks(parallel: Any, tasks: Any) -> int:
     """joblib is nearly always given a generator expression, whose source still knows how much is left."""
-    if type(tasks) is not types.GeneratorType:
+    if not is_exactly(tasks, types.GeneratorType):
         return length(tasks)
-    if (frame := tasks.gi_frame) is None:
-        return int(attribute(parallel, "n_dispatched_tasks"))
-    steps = [step.opname for step in dis.get_instructions(frame.f_code)]
-    source = frame_locals.read(frame)[".0"]
+    dispatched = int(attribute(parallel, "n_dispatched_tasks"))
+    if not (running := frames.frames_of(live.weakly(tasks.path))):
+        return dispatched
+    [frame] = running
+    steps = [step.opname for step in dis.get_instructions(frame.code)]
+    source = frame.variables([".0"])[".0"]
     is_simple = steps.count("FOR_ITER") == 1 and not any("JUMP_IF" in step for step in steps)
     if not is_simple or not is_known(source, "builtins", "list_iterator", "tuple_iterator", "range_iterator"):
         raise UnreadableError("tasks")
-    waiting = sum(
-        attribute(batch, "_size") for batch in list(attribute(attribute(parallel, "_ready_batches"), "queue"))
-    )
-    return int(attribute(parallel, "n_dispatched_tasks") + waiting + operator.length_hint(source))
+    batches = path_of(attribute(parallel, "_ready_batches", "queue")).only(collections.deque).flat()
+    waiting = sum(size for each in live.by_kind(batches) for size in live.stored(each, "_size").read())
+    return int(dispatched + waiting + path_of(source).call(operator.length_hint).one())
 
 
 def type_of(value: object) -> str:
-    return type_name(type(value))
+    return kind_of(value).name

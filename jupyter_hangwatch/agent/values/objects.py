@@ -1,85 +1,133 @@
-"""The attributes, lengths and descriptions of single objects."""
+"""The attributes, items and lengths of single objects."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import dis
-import inspect
-import threading
+import functools
+import itertools
+import operator
 import types
 from typing import Any
 
-from jupyter_hangwatch.model.exact_types import is_a, is_exactly, is_known, type_name
+from jupyter_hangwatch.live import objects as live
+from jupyter_hangwatch.live.objects import find, is_a, is_exactly, is_known, kind_of, path_of
+from jupyter_hangwatch.live.paths import MISSING, Path, UnreadableError, identity_of, same
 
 PLAIN = (int, float, bool, str, bytes, complex, type(None))
-COLLECTIONS = (list, tuple, dict, set, frozenset, range, bytearray)
-COLLECTIONS += (collections.deque, collections.OrderedDict, collections.defaultdict, collections.Counter)  # type: ignore[assignment]
-_LONGEST_TEXT, _MOST_ITEMS, _MOST_BITS = 80, 32, 4096
+DICTIONARIES = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+COLLECTIONS = (list, tuple, set, frozenset, range, bytearray, collections.deque, *DICTIONARIES)
+_MOST_BITS, _MOST_KEYS = 4096, 20_000
 _LEN_OF_ATTRIBUTE = {"LOAD_GLOBAL", "LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_ATTR", "CALL_FUNCTION", "CALL"}
 _NO_EFFECT = {"RESUME", "PRECALL", "RETURN_VALUE", "PUSH_NULL", "NOP"}
 
 
-class UnreadableError(Exception):
-    """Reading it could run code that we do not know."""
+def attribute(owner: Any, *names: str) -> Any:
+    """A stored attribute, then an attribute of that, and so on. A property is never called."""
+    return functools.reduce(_attribute, names, owner)
 
 
-def attribute(owner: Any, name: str) -> Any:
-    """A stored attribute. A property is never called."""
-    if name in ("shape", "size", "ndim") and is_known(owner, "numpy", "ndarray"):
-        return getattr(owner, name)
-    if name == "shape" and is_known(owner, "torch", "Tensor", "Parameter"):
-        return tuple(owner.shape)
+def _attribute(owner: Any, name: str) -> Any:
+    if name in ("size", "ndim") and is_known(owner, "numpy", "ndarray"):
+        return live.attribute(owner, name, is_native=True)
+    if name == "shape" and (is_known(owner, "numpy", "ndarray") or is_known(owner, "torch", "Tensor", "Parameter")):
+        return tuple(items_of(live.stored(owner, name, is_native=True).call(tuple.__getitem__, slice(None))))
     if name == "shape" and is_a(owner, "pandas", "DataFrame", "Series"):
-        return tuple(map(length, reversed(attribute(attribute(owner, "_mgr"), "axes"))))
+        axes = attribute(owner, "_mgr", "axes")
+        return tuple(length(item(axes, index)) for index in reversed(range(length(axes))))
     if name in ("index", "columns") and is_a(owner, "pandas", "DataFrame", "Series"):
-        return attribute(attribute(owner, "_mgr"), "axes")[-1 if name == "index" else 0]
-    if is_a(owner, "traitlets", "HasTraits") and name in (traits := inspect.getattr_static(owner, "_trait_values")):
-        return traits[name]
-    found = inspect.getattr_static(owner, name)
-    # Cython stores the fields of pandas' inner classes behind this kind of descriptor.
-    is_field = type(found) is types.GetSetDescriptorType and found.__objclass__.__module__ == "pandas._libs.internals"
-    if type(found) is types.MemberDescriptorType or (is_field and name in ("axes", "blocks", "values")):
-        return found.__get__(owner)
-    if type(found) is not types.BuiltinFunctionType and inspect.getattr_static(type(found), "__get__", None):
-        raise UnreadableError(name)
-    return found
+        return item(attribute(owner, "_mgr", "axes"), -1 if name == "index" else 0)
+    if is_a(owner, "traitlets", "HasTraits"):
+        traits = live.stored(owner, "_trait_values").only(dict).call(dict.get, name, MISSING)
+        with contextlib.suppress(UnreadableError):
+            return find(traits)
+    # Cython stores the fields of pandas' inner classes behind getters in C.
+    is_field = name in ("axes", "blocks", "values") and is_a(owner, "pandas", "BlockManager", "SharedBlock", "Block")
+    return live.attribute(owner, name, is_native=is_field)
+
+
+def items_of(collections_: Path) -> list[Any]:
+    """The items of the one built-in collection at the end of a path, each plain or WITHHELD."""
+    # The collection itself comes first, so that one which has gone is not taken for an empty one.
+    found = collections_.combine(itertools.chain, lambda p: p.tuples(same), same).flat().read()
+    if not found:
+        raise UnreadableError("collection")
+    return found[1:]
+
+
+def with_plain_keys(collection: Any) -> Path:
+    """The path to a dictionary or a set. A look-up compares keys, so none may be of the user's class."""
+    small = path_of(collection).where(lambda p: p.call(len).call(operator.le, _MOST_KEYS))
+    keys = dict.__iter__ if is_exactly(collection, *DICTIONARIES) else iter
+    return small.where(lambda p: _has_only_plain(p.call(keys)))
+
+
+def _has_only_plain(iterators: Path) -> Path:
+    kinds = iterators.call(functools.partial(map, type)).call(functools.partial(map, identity_of))
+    return kinds.call(frozenset(map(identity_of, PLAIN)).issuperset)
+
+
+def item(owner: Any, index: Any) -> Any:
+    """The index must be plain."""
+    if is_exactly(owner, dict):
+        return find(with_plain_keys(owner).call(operator.getitem, index))
+    if is_exactly(owner, list, tuple, str, bytes, range):
+        return find(path_of(owner).call(operator.getitem, index))
+    if is_known(owner, "numpy", "ndarray"):
+        return live.find_new(path_of(owner).call(operator.getitem, index))
+    if is_a(owner, "builtins", "tuple") and kind_of(owner).member("_fields").constant(True).read():  # A named tuple.
+        return find(path_of(owner).call(tuple.__getitem__, index))
+    raise UnreadableError("item")
 
 
 def plain(value: Any) -> Any:
     """The built-in number for one of NumPy's, or for a tensor that is a single number on the CPU."""
-    if is_a(value, "numpy", "number", "bool", "bool_", "str_") and is_known(value, "numpy", type_name(type(value))):
-        return value.item()
-    if is_known(value, "torch", "Tensor") and not value.shape and value.device.type == "cpu":
-        return value.item()
+    if type(value) is not live.Live:
+        return value
+    if value.kind.package == "numpy" and is_a(value, "numpy", "number", "bool", "bool_", "str_"):
+        return find(value.path.call(operator.methodcaller("item")))
+    if is_known(value, "torch", "Tensor"):
+        on_cpu = value.path.where(lambda p: p.call(getattr, "is_cpu"))
+        single = on_cpu.where(lambda p: p.call(getattr, "ndim").call(operator.not_))
+        # `item` would release the GIL.
+        return next(iter(single.call(operator.methodcaller("tolist")).read()), value)
     return value
 
 
 def length(value: Any) -> int:
     if is_exactly(value, str, bytes, *COLLECTIONS) or is_known(value, "numpy", "ndarray"):
-        return len(value)
+        return int(path_of(value).call(len).one())
     if is_a(value, "pandas", "RangeIndex"):
-        return len(attribute(value, "_range"))
+        return length(attribute(value, "_range"))
     if is_a(value, "pandas", "MultiIndex"):
-        return length(list.__getitem__(attribute(value, "_codes"), 0))
+        return length(find(path_of(attribute(value, "_codes")).call(list.__getitem__, 0)))
     if is_a(value, "pandas", "Index"):
-        data = attribute(value, "_data")
-        return len(data) if is_known(data, "pandas", type_name(type(data))) else length(data)
-    if is_a(value, "pandas", "DataFrame", "Series") or is_known(value, "torch", "Tensor"):
+        return length(attribute(value, "_data"))
+    if is_a(value, "pandas", "NDArrayBacked"):
+        return length(live.attribute(value, "_ndarray", is_native=True))
+    if is_a(value, "pandas", "ArrowExtensionArray"):
+        return length(attribute(value, "_pa_array"))
+    if is_known(value, "pyarrow", "ChunkedArray"):
+        return int(path_of(value).call(len).one())
+    if is_a(value, "pandas", "DataFrame", "Series"):
+        return length(attribute(value, "index"))
+    if is_known(value, "torch", "Tensor"):
         return int(attribute(value, "shape")[0])
     if is_known(value, "torch", "TensorDataset"):
-        return length(attribute(value, "tensors")[0])
+        return length(item(attribute(value, "tensors"), 0))
     if is_known(value, "queue", "Queue", "LifoQueue", "PriorityQueue"):
         return length(attribute(value, "queue"))
     if is_known(value, "_queue", "SimpleQueue"):
-        return int(value.qsize())
+        return int(path_of(value).call(operator.methodcaller("qsize")).one())
     return _length_by_method(value)
 
 
 def _length_by_method(value: object) -> int:
     """Most datasets define `__len__` as `len(self.something)`, as an attribute or as a number. We work that out."""
-    method = inspect.getattr_static(type(value), "__len__")
-    steps = [step for step in dis.get_instructions(method.__code__) if step.opname not in _NO_EFFECT]
+    method = find(kind_of(value).member("__len__").only(types.FunctionType))
+    code = live.audited(live.weakly(method.path), "__code__").one()
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _NO_EFFECT]
     if len(steps) == 1 and type(steps[0].argval) is int and "FAST" not in steps[0].opname:
         return steps[0].argval
     if not all(step.opname in _LEN_OF_ATTRIBUTE for step in steps):
@@ -88,54 +136,10 @@ def _length_by_method(value: object) -> int:
     if calls > 1 or (calls and steps[0].argval != "len"):
         raise UnreadableError("__len__")
     first, *attributes = steps[1:-1] if calls else steps
-    found = method.__globals__[first.argval] if first.opname == "LOAD_GLOBAL" else value
-    for step in attributes:
-        found = attribute(found, step.argval)
+    if first.opname == "LOAD_GLOBAL":
+        value = find(live.stored(method, "__globals__").call(dict.get, first.argval, MISSING))
+    found = attribute(value, *(step.argval for step in attributes))
     return found if not calls and type(found) is int else length(found)
-
-
-def describe(value: Any) -> dict[str, Any]:
-    """The fields of a `model.values.Value`."""
-    identity, value = id(value), plain(value)
-    if is_exactly(value, *PLAIN):
-        is_finite = is_exactly(value, int, float) and -1e18 < value < 1e18
-        digest = hash(value if is_exactly(value, str, bytes, int) else repr(value))
-        return {"text": _scalar_text(value), "number": value if is_finite else None, "digest": digest}
-    if text := error_text(value):
-        return {"text": text, "kind": "error", "identity": identity}
-    name = type_name(type(value))
-    if is_exactly(value, *COLLECTIONS):
-        content = _small_content(value)
-        text = content if content and len(content) <= _LONGEST_TEXT else f"{name} of {len(value):,}"
-        return {"text": text, "kind": "collection", "digest": hash((content, len(value))), "identity": identity}
-    kind = "widget" if is_a(value, "ipywidgets", "Widget") else "task" if _is_task_of_main_thread(value) else "other"
-    digest = 0
-    with contextlib.suppress(Exception):
-        digest = length(value)
-    return {"text": name, "kind": kind, "digest": digest, "identity": identity}
-
-
-def _is_task_of_main_thread(value: Any) -> bool:
-    loop = value.get_loop() if is_known(value, "_asyncio", "Task") else None
-    return bool(inspect.getattr_static(loop, "_thread_id", None) == threading.main_thread().ident)
-
-
-def _scalar_text(value: Any) -> str:
-    if type(value) is float:
-        return repr(float(f"{value:.6g}"))
-    if type(value) is int and value.bit_length() > 200:
-        return f"an int of {value.bit_length():,} bits"
-    if is_exactly(value, str, bytes) and len(value) > _LONGEST_TEXT:
-        return f"{value[: _LONGEST_TEXT // 2]!r}…"
-    return repr(value)
-
-
-def _small_content(value: Any) -> str:
-    if len(value) > _MOST_ITEMS:
-        return ""
-    items = [*value, *value.values()] if is_exactly(value, dict) else list(value)
-    is_small = all(is_exactly(item, *PLAIN) and is_moderate(item, _LONGEST_TEXT) for item in items)
-    return repr(value) if is_small and is_exactly(value, list, tuple, set, dict, range) else ""
 
 
 def is_moderate(value: Any, most: int) -> bool:
@@ -143,31 +147,3 @@ def is_moderate(value: Any, most: int) -> bool:
     if type(value) is int:
         return value.bit_length() <= _MOST_BITS
     return not is_exactly(value, str, bytes) or len(value) <= most
-
-
-def error_text(value: Any, depth: int = 2) -> str:
-    """Such as "KeyError: 'region'" or "HTTP 429". Empty for anything that is no error."""
-    if (
-        is_a(value, "requests", "Response")
-        or is_a(value, "httpx", "Response")
-        or is_a(value, "botocore", "AWSResponse")
-    ):
-        status = inspect.getattr_static(value, "status_code", None)
-        return f"HTTP {int(status)}" if type(status) is int and status >= 400 else ""
-    if is_a(value, "urllib3", "BaseHTTPResponse", "HTTPResponse"):
-        status = attribute(value, "status")
-        return f"HTTP {status}" if type(status) is int and status >= 400 else ""
-    if not issubclass(type(value), BaseException):
-        return ""
-    arguments = BaseException.__dict__["args"].__get__(value)[:3]
-    show = repr if type(value) is KeyError else str
-    parts = [show(each[:300]) if type(each) is str else "" for each in arguments]
-    parts += [error_text(each, depth - 1) for each in arguments if depth]
-    if is_a(value, "urllib", "HTTPError"):
-        parts = [f"HTTP {plain_text(attribute(value, 'code'))}"]
-    message = " ".join(filter(None, parts)).partition("\n")[0]
-    return f"{type_name(type(value))}: {message}"[:300] if message else type_name(type(value))
-
-
-def plain_text(value: object) -> str:
-    return _scalar_text(value) if is_exactly(value, *PLAIN) else type_name(type(value))

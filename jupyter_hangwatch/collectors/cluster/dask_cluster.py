@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import socket
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ import cloudpickle
 from distributed import Client
 
 from jupyter_hangwatch.collectors.cluster import dask_functions
+from jupyter_hangwatch.live import frames, objects, paths, slots
 from jupyter_hangwatch.model.cluster_messages import ClusterAnswer, ClusterQuestion, TaskStacks
 from jupyter_hangwatch.model.stacks import Frame, Stack, StackWithLocals
 from jupyter_hangwatch.model.words import clip
@@ -19,6 +21,7 @@ from jupyter_hangwatch.model.workers import Cluster, ClusterTask
 _SECONDS, _WORKER_SECONDS = 5.0, 1.5
 _MOST_WORKERS = 4
 _ENDED = ("memory", "erred", "released", "forgotten")
+_LIVE_SOURCES = {m.__name__.rpartition(".")[2]: inspect.getsource(m) for m in (paths, objects, slots, frames)}
 
 cloudpickle.register_pickle_by_value(dask_functions)
 
@@ -45,7 +48,7 @@ class Connection:
         for worker in busy[: _MOST_WORKERS * question.wants_stacks]:
             try:
                 [seen] = self._call(
-                    _WORKER_SECONDS, self._client._run, _by_value("on_worker"), workers=[worker]
+                    _WORKER_SECONDS, self._client._run, _by_value("on_worker"), _LIVE_SOURCES, workers=[worker]
                 ).values()
             except (OSError, TimeoutError, asyncio.TimeoutError):
                 silent.append(worker)

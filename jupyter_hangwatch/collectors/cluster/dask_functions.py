@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import linecache
 import os
 import socket
-import sys
 import threading
 import time
-from types import FrameType
-from typing import Any
+import zlib
+from types import ModuleType
+from typing import Any, cast
 
 MOST_TASKS = 64
+_LIVE = "jupyter_hangwatch.live"
 
 
 def on_scheduler(unfinished: set[str], dask_scheduler: Any) -> dict[str, Any]:
@@ -51,57 +53,68 @@ def on_scheduler(unfinished: set[str], dask_scheduler: Any) -> dict[str, Any]:
     }
 
 
-def on_worker(dask_worker: Any) -> dict[str, Any]:
-    innermost, tasks = sys._current_frames(), dict(dask_worker.active_threads)
+def on_worker(live_sources: dict[str, str], dask_worker: Any) -> dict[str, Any]:
+    """`live_sources` has the modules of `live`, each after those that it imports."""
+    live, tasks = _loaded(live_sources, dask_worker), dict(dask_worker.active_threads)
+    running = live.paths.Path.over([threading._active]).call(dict.values).flat()  # type: ignore[attr-defined]
+    fields = ("_ident", "_native_id", "_name")
+    known = [row[1:] for each in live.objects.by_kind(running) for row in live.objects.table(each, fields)]
+    stacks = live.frames.stacks()
     threads = []
     sources: dict[str, str] = {}
-    for thread in threading.enumerate():
-        frames: list[FrameType] = []
-        frame = innermost.get(thread.ident or 0)
-        while frame and len(frames) < 200:
-            frames.append(frame)
-            frame = frame.f_back
-        files = {each.f_code.co_filename for each in frames if _is_users(each)}
-        if (
-            not frames
-            or not thread.ident
-            or thread is threading.current_thread()
-            or not (files or thread.ident in tasks)
-        ):
+    for ident, tid, name in known:
+        frames = stacks.get(ident, [])[:200]
+        files = {each.code.co_filename for each in frames if _is_users(each)}
+        if not frames or ident == threading.get_ident() or not (files or ident in tasks):
             continue
         sources |= {file: text for file in files if 0 < len(text := "".join(linecache.getlines(file))) < 1 << 20}
-        threads.append(
-            {
-                "tid": thread.native_id,
-                "name": thread.name,
-                "task": str(tasks[thread.ident]) if thread.ident in tasks else None,
-                "cpu": time.clock_gettime(time.pthread_getcpuclockid(thread.ident)),
-                "frames": [(each.f_code.co_name, each.f_code.co_filename, each.f_lineno or 0) for each in frames],
-                "locals": [_texts(each) if _is_users(each) else {} for each in frames],
-                "line": linecache.getline(frames[0].f_code.co_filename, frames[0].f_lineno or 0).strip(),
-            }
-        )
+        with contextlib.suppress(OSError):  # The thread has ended.
+            threads.append(
+                {
+                    "tid": tid,
+                    "name": name,
+                    "task": str(tasks[ident]) if ident in tasks else None,
+                    # This is Linux's clock of a thread. `pthread_getcpuclockid` crashes for one that has just ended.
+                    "cpu": time.clock_gettime(~tid << 3 | 6),
+                    "frames": [(each.code.co_name, each.code.co_filename, each.line) for each in frames],
+                    "locals": [_texts(each, live) if _is_users(each) and each.is_function else {} for each in frames],
+                    "line": linecache.getline(frames[0].code.co_filename, frames[0].line).strip(),
+                }
+            )
     return {"host": socket.gethostname(), "pid": os.getpid(), "threads": threads, "sources": sources}
 
 
-def _is_users(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
+def _loaded(sources: dict[str, str], worker: Any) -> ModuleType:
+    """The modules are kept by the worker, and out of `sys.modules`, where its tasks could find them."""
+    key = f"_hangwatch_{zlib.crc32(repr(sources).encode())}"
+    if package := vars(worker).get(key):
+        return cast(ModuleType, package)
+    modules = {_LIVE: (package := ModuleType(_LIVE))}
+
+    def import_module(name: str, *arguments: Any) -> ModuleType:
+        return modules.get(name) or __import__(name, *arguments)
+
+    for name, source in sources.items():
+        modules[f"{_LIVE}.{name}"] = vars(package)[name] = module = ModuleType(name)
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_module}
+        exec(compile(source, f"<{_LIVE}.{name}>", "exec"), vars(module))
+    vars(worker)[key] = package
+    return package
+
+
+def _is_users(frame: Any) -> bool:
+    file: str = frame.code.co_filename
     return file == "<dynamic-code>" or not (file.startswith("<") or "-packages/" in file or "/lib/python3" in file)
 
 
-def _texts(frame: FrameType) -> dict[str, str]:
-    """Only numbers and strings are looked at, since describing anything else could run the user's code."""
-    code = frame.f_code
-    if frame.f_trace or code.co_name == "<module>" or {"locals", "vars", "exec", "eval"} & set(code.co_names):
-        return {}
-    variables, texts = frame.f_locals, {}
-    for name, value in list(variables.items())[:40]:
-        texts[name] = f"<{id(value)}>"
-        with contextlib.suppress(ValueError):
+def _texts(frame: Any, live: ModuleType) -> dict[str, str]:
+    """Only numbers and strings are spelled out."""
+    texts = {}
+    with contextlib.suppress(live.paths.UnreadableError, ValueError):
+        for name, value in frame.variables(frame.names[:40]).items():
+            texts[name] = f"<{live.objects.identity(value)}>"
             if type(value) is str:
                 texts[name] = f'"{value[:100]}{"..." * (len(value) > 100)}"'
-            elif value is None or any(type(value) is kind for kind in (int, float, bool)):
+            elif value is None or type(value) in (int, float, bool):
                 texts[name] = repr(value)
-    if type(variables) is dict and sys.getrefcount(variables) <= 3:
-        variables.clear()  # Up to Python 3.12 this is a copy, which would keep deleted variables alive.
     return texts

@@ -14,13 +14,13 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from jupyter_hangwatch.agent import introspection, thread_deaths
+from jupyter_hangwatch.agent import introspection, thread_deaths, thread_list, worker_exits
 from jupyter_hangwatch.agent.crash_reporting import fault_log, shared_crash_buffer
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.agent.force_stop import forced_stop
-from jupyter_hangwatch.agent.introspection import is_in_cell
 from jupyter_hangwatch.agent.link import Link
 from jupyter_hangwatch.agent.native_output import native_output
+from jupyter_hangwatch.agent.own_stack import is_in_cell, outward
 from jupyter_hangwatch.agent.responder import Responder
 from jupyter_hangwatch.integrations.ipython import host, previous_kernel, relay, rescue_host
 from jupyter_hangwatch.integrations.ipython.cell_options import CellOptions, options_in
@@ -66,7 +66,7 @@ class Hooks:
         return self._responder.watcher_pid
 
     def install(self) -> None:
-        introspection.remember_worker_exits()
+        worker_exits.remember()
         thread_deaths.remember()
         this_process.dump_stack_at_death(fault_log().number)
         native_output.install(relay.captured_streams())
@@ -127,7 +127,7 @@ class Hooks:
             self._responder.send(named)
         if (count := threading.active_count()) != self._thread_count:
             self._thread_count = count
-            self._responder.send(Threads(introspection.threads()))
+            self._responder.send(Threads(thread_list.threads()))
 
     def _after_cell(self, result: Any) -> None:
         # A click that comes as the cell ends has nothing left to interrupt.
@@ -224,7 +224,7 @@ class Hooks:
 
     def _current_count(self) -> int | None:
         files = relay.cell_numbers(self._shell)
-        frames = introspection.outward(sys._getframe())
+        frames = outward(sys._getframe())
         return next(reversed([files[name] for f in frames if (name := f.f_code.co_filename) in files]), None)
 
     def _current_source(self) -> str:
@@ -251,7 +251,7 @@ class Hooks:
             folder=shared_folder.path(),
             relay=self._relay.access() if self._relay else None,
             ports=relay.jupyter_ports(),
-            threads=introspection.threads(),
+            threads=thread_list.threads(),
             signals=SignalNumbers(stack_signal, self._force_signal, self.rescue.forker.signal),
             descriptors=link.supervisor.inherited,
             group_marker=link.supervisor.group_marker,

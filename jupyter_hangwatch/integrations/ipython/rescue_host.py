@@ -10,10 +10,11 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from jupyter_hangwatch.agent import introspection
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.agent.force_stop import forced_stop
+from jupyter_hangwatch.agent.tasks import CellTasks
 from jupyter_hangwatch.agent.threads import start_thread
+from jupyter_hangwatch.live import frames
 from jupyter_hangwatch.model.messages import GpuCopying
 from jupyter_hangwatch.platforms import this_process
 
@@ -27,7 +28,7 @@ class KernelRescue:
     def _save(self, stacks: list[list[tuple[CodeType, dict[str, Any]]]]) -> None:
         from jupyter_hangwatch.recovery.rescue.saving import save_in_copy
 
-        awaiting = [(frame.f_code, frame.f_locals) for frame in introspection.coroutine_chain(forced_stop.task)]
+        awaiting = frames.take_out_variables(CellTasks(forced_stop.task).chain) if forced_stop.task else []
         save_in_copy(self._shell, shared_folder.path(), [*stacks[0], *reversed(awaiting)], stacks[1:])
 
     def copy_gpu_data(self, room: int, report: Callable[[GpuCopying], None]) -> None:
@@ -44,12 +45,10 @@ class KernelRescue:
             return attempt == self._attempt
 
         with contextlib.suppress(Exception):  # Whatever was not copied is named in the rescue.
-            from jupyter_hangwatch.agent.values import frame_locals
             from jupyter_hangwatch.recovery.rescue import function_locals, gpu_copies, saving
 
-            frames = list(introspection.outward(sys._current_frames()[threading.main_thread().ident or 0]))
-            readable = filter(frame_locals.is_function, frames) if frame_locals.may_read(frames) else ()
-            stuck = function_locals.by_function((frame.f_code, frame_locals.read(frame)) for frame in readable)
+            cell = frames.stacks()[threading.main_thread().ident or 0]
+            stuck = function_locals.by_function(frames.take_out_variables(cell))
             gpu_copies.copy_all([saving.users_variables(self._shell), stuck], room, on_copied)
         report(GpuCopying(0, is_done=True))
 

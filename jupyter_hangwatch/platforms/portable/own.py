@@ -11,8 +11,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, NoReturn
+
+from jupyter_hangwatch.live import frames
 
 __all__ = [
     "Forker",
@@ -75,17 +77,9 @@ class Forker:
 
 
 def _stacks() -> list[list[tuple[CodeType, dict[str, Any]]]]:
-    innermost = sys._current_frames()
-    del innermost[threading.get_ident()]  # It would make a cycle with this frame.
-    stacks = []
-    for ident in sorted(innermost, key=lambda ident: ident != threading.main_thread().ident):
-        frame: FrameType | None = innermost.pop(ident)
-        stack = []
-        while frame:
-            stack.append((frame.f_code, dict(frame.f_locals)))
-            frame = frame.f_back
-        stacks.append(stack)
-    return stacks
+    stacks, main = frames.stacks(), threading.main_thread().ident or 0
+    others = (stack for ident, stack in stacks.items() if ident not in (threading.get_ident(), main))
+    return [frames.take_out_variables(stack) for stack in (stacks[main], *others)]
 
 
 def run_in_fork(work: Callable[[], None], on_wait: Callable[[], None]) -> int:

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from jupyter_hangwatch.agent.values import helpers, objects, positions
+from jupyter_hangwatch.agent.values import helpers, positions
+from jupyter_hangwatch.agent.values.descriptions import describe
 from jupyter_hangwatch.agent.values.evaluation import UNSET, Evaluator
 from jupyter_hangwatch.analysis.frames import is_users_file
 from jupyter_hangwatch.model.stacks import StackWithLocals
@@ -32,7 +33,7 @@ def _scalar(text: str) -> object:
 
 def _value(text: str) -> Value | None:
     if (scalar := _scalar(text)) is not UNSET:
-        return msgspec.convert(objects.describe(scalar), Value)
+        return msgspec.convert(describe(scalar), Value)
     if text.startswith(('"', "[", "(", "{")) and "<" not in text:
         return Value(clip(text, _LONGEST_TEXT), ValueKind.COLLECTION, digest=hash(text))
     return Value("object", ValueKind.OTHER, identity=hash(text)) if text else None
@@ -54,6 +55,6 @@ def scopes_in(threads: Iterable[StackWithLocals], expressions: Mapping[str, Sequ
             for expression in expressions.get(f"{frame.file}:{frame.function}", ()):
                 with contextlib.suppress(Exception):
                     if not expression.isidentifier():
-                        values[expression] = msgspec.convert(objects.describe(evaluator.evaluate(expression)), Value)
+                        values[expression] = msgspec.convert(describe(evaluator.evaluate(expression)), Value)
             found.append(Scope(thread.stack.tid, frame, values))
     return tuple(found[:_MOST_SCOPES])

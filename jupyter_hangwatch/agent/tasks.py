@@ -1,0 +1,127 @@
+"""The asyncio tasks of the cell's event loop, as another thread may read them."""
+
+from __future__ import annotations
+
+import _asyncio
+import asyncio
+import collections
+import contextlib
+import functools
+import operator
+import sys
+import types
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from jupyter_hangwatch.agent.lines import file_of
+from jupyter_hangwatch.live import frames, slots
+from jupyter_hangwatch.live import objects as live
+from jupyter_hangwatch.live.frames import Frame
+from jupyter_hangwatch.live.objects import Live, stored_in
+from jupyter_hangwatch.live.paths import Path, UnreadableError, has_identity, identities, lacks_type, same
+
+_MOST_DEPTH = 200  # Of the coroutines in one task, and of the tasks in a chain.
+_AWAITED = {live.identity(types.CoroutineType): "cr_await", live.identity(types.GeneratorType): "gi_yieldfrom"}
+_FIELDS = ("_state", "_loop", "_coro", "_fut_waiter")
+
+
+class CellTasks:
+    """What the cell's task is awaiting at this moment."""
+
+    def __init__(self, task: asyncio.Task[Any]) -> None:
+        self.chain: list[Frame] = []  # Outermost first, and on into the task that each one waits for.
+        self._loop = task.get_loop()
+        self._followed: list[int] = []
+        with contextlib.suppress(UnreadableError):
+            self._follow(task)
+
+    def count_others(self) -> int | None:
+        """The user's pending tasks outside the chain. None if they cannot be listed."""
+        try:
+            return sum(tasks.constant(1).into(sum).one() for _, tasks in self._others())
+        except UnreadableError:
+            return None
+
+    def _follow(self, task: Any) -> None:
+        while task is not None and len(self._followed) < _MOST_DEPTH:
+            self._followed.append(live.identity(task))
+            coroutines = live.stored(task, "_coro", is_native=True).only(types.CoroutineType)
+            suspended = coroutines.where(lambda p: p.call(getattr, "cr_running").call(operator.not_))
+            if not (own := frames.frames_of(suspended.follow(_awaited, _MOST_DEPTH))):
+                return
+            self.chain += own
+            task = self._awaited_task(task, own[-1].code)
+
+    def _awaited_task(self, task: object, innermost: types.CodeType) -> Any:
+        """`gather` keeps its children. `wait` and a task group wait on a bare future, so any task may be theirs."""
+        waiter = live.attribute(task, "_fut_waiter", is_native=True)
+        children = live.attribute_or(waiter, "_children")
+        awaited = live.path_of(children).flat() if live.is_exactly(children, list) else live.path_of(waiter)
+        for _, tasks in self._pending(awaited):
+            with contextlib.suppress(UnreadableError):
+                return live.find(live.weakly(tasks))
+        if "/asyncio/task" in file_of(innermost) and innermost.co_name != "sleep":
+            for kind, tasks in self._others():
+                # The same one is chosen each time, so that the cell does not seem to move.
+                if named := tasks.rows(functools.partial(_name, kind), identities):
+                    return live.find(live.weakly(tasks.where(has_identity(min(named)[1]))))
+        return None
+
+    def _pending(self, candidates: Path) -> Iterator[tuple[Live, Path]]:
+        """For each class, the tasks of the cell's loop that have neither ended nor been followed."""
+        is_new = has_identity(*self._followed)
+        for each in live.by_kind(candidates):
+            if live.is_a(each, "_asyncio", "Task") or live.is_a(each, "asyncio", "Task"):
+                tasks = functools.reduce(Path.unless, (live.computed(each.kind, f, True) for f in _FIELDS), each.path)
+                tasks = tasks.where(lambda p: stored_in(p, "_state").call("PENDING".__eq__).call(operator.is_, True))
+                tasks = tasks.where(lambda p: stored_in(p, "_loop").call(operator.is_, self._loop))
+                yield each, tasks.where(lambda p: is_new(p).call(operator.not_))
+
+    def _others(self) -> Iterator[tuple[Live, Path]]:
+        for each, tasks in self._pending(_all_tasks(self._loop)):
+            coroutines = stored_in(tasks, "_coro").only(types.CoroutineType)
+            examples = coroutines.tuples(_qualified_name, same).into(dict).call(dict.values).flat()
+            named = ((name, live.audited(one, "cr_code")) for name, one in live.weak_paths(examples, _qualified_name))
+            theirs = frozenset(name for name, code in named if "/ipykernel/" in file_of(code.one()))
+            yield each, tasks.where(functools.partial(_is_none_of, theirs))
+
+
+def has_callback_for(loop: asyncio.AbstractEventLoop, future: object) -> bool:
+    """Whether a callback that is queued on the loop is to resolve this future."""
+    for handles in live.by_kind(live.stored(loop, "_ready").only(collections.deque).flat()):
+        functions = live.stored(handles, "_callback").only(types.FunctionType)
+        starters = functions.where(lambda p: _qualified_name(p).call(str.startswith, "run_coroutine_threadsafe"))
+        cells = starters.call(getattr, "__closure__").without(None).flat()
+        if live.identity(future) in identities(slots.content(cells)).read():
+            return True
+    return False
+
+
+def _all_tasks(loop: asyncio.AbstractEventLoop) -> Path:
+    registry = getattr(asyncio.tasks, "_scheduled_tasks" if sys.version_info >= (3, 12) else "_all_tasks")
+    if sys.version_info < (3, 14):
+        return Path.over([registry.data]).flat().call(weakref.ref.__call__).without(None)
+    # Python 3.14 keeps its tasks in a list that only `all_tasks` can reach, and that calls each task's `done`.
+    if registry.data or _asyncio.Task.__subclasses__():
+        raise UnreadableError("a task may be of the user's class")
+    return Path.returned_by(_asyncio.all_tasks, loop).flat()
+
+
+def _awaited(runners: Path) -> Path:
+    awaited = runners.combine(getattr, same, lambda p: identities(p.call(type)).call(_AWAITED.get))
+    return awaited.only(types.CoroutineType, types.GeneratorType)
+
+
+def _qualified_name(runners: Path) -> Path:
+    return runners.call(getattr, "__qualname__")
+
+
+def _is_none_of(names: frozenset[str], tasks: Path) -> Path:
+    """Whatever is no coroutine has the name of this function instead."""
+    coroutines = stored_in(tasks, "_coro").replace(lacks_type(types.CoroutineType), lambda p: p.constant(_is_none_of))
+    return _qualified_name(coroutines).call(names.__contains__).call(operator.not_)
+
+
+def _name(kind: Live, tasks: Path) -> Path:
+    return tasks.call(_asyncio.Task.get_name) if live.is_a(kind, "_asyncio", "Task") else identities(tasks)

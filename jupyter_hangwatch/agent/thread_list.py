@@ -1,0 +1,50 @@
+"""The threads that Python knows, and which of them are Jupyter's or ours."""
+
+from __future__ import annotations
+
+import threading
+import types
+from typing import Any
+
+from jupyter_hangwatch.agent.threads import unlisted_threads
+from jupyter_hangwatch.live import objects as live
+from jupyter_hangwatch.live.objects import Live
+from jupyter_hangwatch.live.paths import Path, UnreadableError, has_identity, identities
+
+_INTERNAL_PACKAGES = {"ipykernel", "IPython", "debugpy", "_pydevd_bundle", "pydevd", "jupyter_hangwatch"}
+_RUNNING = Path.over([threading._active]).call(dict.values).flat()  # type: ignore[attr-defined]
+_are_internal: dict[tuple[int, int], bool] = {}  # By the thread's identity and the system's id.
+
+
+def threads() -> list[dict[str, Any]]:
+    """Each has the fields of an `evidence.PythonThread`. The oldest comes first."""
+    global _are_internal
+    order = {identity: index for index, identity in enumerate(identities(_RUNNING).read())}
+    found, judged = [], {}
+    for each in live.by_kind(_RUNNING):
+        for identity, tid, ident, name in live.table(each, ("_native_id", "_ident", "_name")):
+            if type(tid) is int and type(ident) is int:
+                is_internal = _are_internal.get((identity, tid))
+                judged[identity, tid] = _is_internal(each, identity) if is_internal is None else is_internal
+                fields = {"tid": tid, "ident": ident, "name": name if type(name) is str else each.kind.name}
+                found.append((order.get(identity, len(order)), fields | {"plumbing": judged[identity, tid]}))
+    _are_internal = judged
+    return [*map(dict, unlisted_threads), *(fields for _, fields in sorted(found, key=lambda pair: pair[0]))]
+
+
+def _is_internal(of_its_kind: Live, identity: int) -> bool:
+    kind = of_its_kind.kind
+    # pyzmq starts its collector when a large output is first sent.
+    if kind.package in _INTERNAL_PACKAGES or kind.is_known("zmq", "GarbageCollectorThread"):
+        return True
+    thread = Live(lambda: _RUNNING.where(has_identity(identity)), kind, identity)
+    return any(_package_of(live.attribute_or(thread, name)) in _INTERNAL_PACKAGES for name in ("_target", "function"))
+
+
+def _package_of(function: object) -> str:
+    try:
+        if live.is_exactly(function, types.MethodType):
+            function = live.attribute(function, "__func__")
+        return str.partition(live.attribute(function, "__module__"), ".")[0]
+    except (UnreadableError, TypeError):
+        return ""

@@ -1,0 +1,94 @@
+"""Reads the fields of a frame from memory, where Python's own attribute would do harm.
+
+Up to Python 3.12, `f_locals` copies the variables into a dictionary that keeps them alive, and that is written back
+under a trace function. `f_code` and `tb_frame` call the program's audit hooks.
+
+Each address is worked out from an object that the same step holds, so it cannot be stale.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import sys
+import types
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle, repeat
+
+from jupyter_hangwatch.live.paths import MISSING, Path, has_type, identities, lacks_type
+
+_VERSION = sys.version_info[:2]
+# In words. From Python 3.11 a frame object points to the interpreter's own record, which has these fields.
+_CODE = 4 if _VERSION < (3, 12) else 0
+_VARIABLES = types.FrameType.__basicsize__ // 8 - 1 if _VERSION < (3, 11) else 9
+_RECORD, _CELL_CONTENT, _TRACEBACK_FRAME = 3, 2, 3
+_TAGS = 3  # Python 3.14 keeps flags in the low bits of a reference.
+
+# Python 3.11.0 frees a frame's variables while the frame can still be found.
+IS_LAYOUT_KNOWN = (
+    sys.implementation.name == "cpython"
+    and _VERSION <= (3, 14)
+    and sys.version_info[:3] != (3, 11, 0)
+    and ctypes.sizeof(ctypes.c_void_p) == 8
+    and object.__basicsize__ == 16
+)
+
+# The word at the address 8 * n has the index n - 1, because ctypes refuses a null pointer.
+_read_word = partial(operator.getitem, ctypes.cast(8, ctypes.POINTER(ctypes.c_size_t)))
+_scratch = (ctypes.c_size_t * 1)()
+_write_scratch = partial(operator.setitem, _scratch, 0)
+_read_scratch = partial(operator.getitem, ctypes.cast(_scratch, ctypes.POINTER(ctypes.py_object)))
+_ABSENT, _EMPTY_CELL = id(MISSING), types.CellType()
+
+
+def _address(objects: Path) -> Path:
+    """An identity is the address rotated right by four bits."""
+    return identities(objects).call(operator.mod, 2**64).call(operator.mul, 16).call(operator.mod, 2**64 - 1)
+
+
+def _word(addresses: Path, offset: int | Path) -> Path:
+    indices = addresses.call(operator.floordiv, 8).call(operator.add, offset).call(operator.sub, 1)
+    return indices.call(_read_word)
+
+
+def _object_at(addresses: Path) -> Path:
+    untagged = addresses.call(operator.and_, ~_TAGS)
+    present = untagged.replace(lambda p: p.call(operator.not_), lambda p: p.constant(_ABSENT))
+    return present.call(_write_scratch).constant(0).call(_read_scratch)
+
+
+def _record(frames: Path) -> Path:
+    return _address(frames) if _VERSION < (3, 11) else _word(_address(frames), _RECORD)
+
+
+def code(frames: Path) -> Path:
+    return _object_at(_word(_record(frames), _CODE)) if IS_LAYOUT_KNOWN else frames.call(getattr, "f_code")
+
+
+def frame_of(tracebacks: Path) -> Path:
+    if IS_LAYOUT_KNOWN:
+        return _object_at(_word(_address(tracebacks), _TRACEBACK_FRAME))
+    return tracebacks.call(getattr, "tb_frame")
+
+
+def variables(frames: Path, code_: types.CodeType, names: Sequence[str]) -> Path:
+    """For each frame, the value of each name or MISSING. The frames must be known to run this code."""
+    cells = (*code_.co_cellvars, *code_.co_freevars)
+    # From Python 3.11 an argument that is also a cell has one slot, and not two.
+    own_slots = [name for name in cells if _VERSION < (3, 11) or name not in code_.co_varnames]
+    slots = {name: index for index, name in enumerate((*code_.co_varnames, *own_slots), _VARIABLES)}
+    offsets = Path(lambda: cycle([slots[name] for name in names]))
+    values = _object_at(_word(_record(frames).call(repeat, len(names)).flat(), offsets))
+    if set(cells).isdisjoint(names):
+        return values
+    are_cells = Path(lambda: cycle([name in cells for name in names]))
+    return values.replace(lambda p: has_type(types.CellType)(p).call(operator.and_, are_cells), content)
+
+
+def content(values: Path) -> Path:
+    """MISSING for an empty cell, for which `cell_contents` would raise, and for whatever is no cell."""
+    if not IS_LAYOUT_KNOWN:
+        return values.constant(MISSING)
+    cells = values.replace(lacks_type(types.CellType), lambda p: p.constant(_EMPTY_CELL))
+    return _object_at(_word(_address(cells), _CELL_CONTENT))
