@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 RESPONDER_THREAD = "hangwatch responder"
 CELL = "the cell"
 COMM_PREFIX = "hangwatch-"  # The ids of our widgets begin with this.
+RESUME_STEP = "resume"  # The button of a card that has stopped ticking.
+WATCHER_TOPIC = b"hangwatch."  # The topics under which a watcher publishes begin with this.
 TRANSIENT_OUTPUT = "hangwatch_transient"  # This key in an output's metadata says that it is not to be saved.
 SHORTEST_PATIENCE = 1.0  # No card comes sooner, so the end of a shorter cell need not wait for the watcher.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.utils import url_path_join
 
-from jupyter_hangwatch.server import handlers
+from jupyter_hangwatch.server import activity, handlers
 from jupyter_hangwatch.server.kernels import Kernels
 from jupyter_hangwatch.server.recent import Recent
 from jupyter_hangwatch.server.rescues import Rescues
@@ -17,4 +17,5 @@ def _load_jupyter_server_extension(app: ServerApp) -> None:
     shared = {"kernels": kernels, "recent": Recent(app.root_dir, kernels), "rescues": Rescues(app.root_dir)}
     routes = [(url_path_join(app.base_url, "hangwatch", path), handler, shared) for path, handler in handlers.ROUTES]
     app.web_app.add_handlers(".*$", routes)
+    activity.ignore_watchers(app.kernel_manager)
     app.contents_manager.register_pre_save_hook(drop_transient_outputs)

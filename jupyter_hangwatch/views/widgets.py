@@ -8,10 +8,12 @@ from typing import Any
 
 import ipywidgets
 
-from jupyter_hangwatch.model.messages import COMM_PREFIX
-from jupyter_hangwatch.model.recovery import Offer, Step
+from jupyter_hangwatch.model.messages import COMM_PREFIX, RESUME_STEP
+from jupyter_hangwatch.model.recovery import Button, Offer, Step
 from jupyter_hangwatch.model.report import Report
 from jupyter_hangwatch.views import html
+
+_RESUME = Button(RESUME_STEP, "Keep updating", "Update this card every second, for five minutes")
 
 
 class CardWidget:
@@ -22,7 +24,7 @@ class CardWidget:
         self._styles = {kind: self._make(kind) for kind in (ipywidgets.ButtonStyle, ipywidgets.HTML.style.klass)}
         names = ("headline", "findings", "question", "notice", "downloads", "charts", "missing", "stacks", "others")
         self._parts = {name: self._html() for name in names}
-        self._buttons = {step.value: self._button(step.value, on_click) for step in Step}
+        self._buttons = {name: self._button(name, on_click) for name in (*(step.value for step in Step), RESUME_STEP)}
         self._row = self._box(ipywidgets.HBox, [], "hw-buttons")
         self._quiet_row = self._box(ipywidgets.HBox, [], "hw-buttons", "hw-quiet-buttons")
         self._card, self._beat, self._was_put_away = card, 0, False
@@ -41,7 +43,8 @@ class CardWidget:
     def bundle(self) -> dict[str, Any]:
         return {"application/vnd.jupyter.widget-view+json": self._root.get_view_spec()}
 
-    def update(self, report: Report, offer: Offer) -> None:
+    def update(self, report: Report, offer: Offer, is_resting: bool) -> None:
+        buttons = (*offer.buttons, *([_RESUME] if is_resting and not offer.is_question else []))
         values = {
             "headline": html.part("headline", report),
             "findings": html.part("findings", report),
@@ -54,14 +57,14 @@ class CardWidget:
         }
         for name, value in values.items():
             self._parts[name].value = value
-        for button in offer.buttons:
+        for button in buttons:
             widget = self._buttons[button.step]
             with widget.hold_sync():
                 widget.description, widget.tooltip = button.label, button.tooltip
                 widget.button_style, widget.disabled = button.look, not button.enabled
-        prominent = [each for each in offer.buttons if each.look or not offer.buttons[0].look]
+        prominent = [each for each in buttons if each.look or not buttons[0].look]
         self._row.children = [self._buttons[each.step] for each in prominent]
-        self._quiet_row.children = [self._buttons[each.step] for each in offer.buttons if each not in prominent]
+        self._quiet_row.children = [self._buttons[each.step] for each in buttons if each not in prominent]
         if report.is_put_away != self._was_put_away:  # A new toggle is a closed one.
             self._unfold.value = html.part("widget_toggle", self._card, report.is_put_away)
         # Each change of this class starts an animation again, which marks the card as out of date if it ever ends.
@@ -72,6 +75,7 @@ class CardWidget:
             f"hw-beat{self._beat}",
             "hw-quiet" if report.is_put_away else f"hw-{report.state.value}",
             "hw-open" if report.is_unfolded else "hw-line",
+            *(["hw-resting"] if is_resting else []),
             *html.NO_MATH.split(),
         )
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jupyter_hangwatch.analysis import progress
 from jupyter_hangwatch.analysis.inspection.process import cell_thread
 from jupyter_hangwatch.model.evidence import Evidence, Run
-from jupyter_hangwatch.model.messages import Limits, RunStarted
+from jupyter_hangwatch.model.messages import RESUME_STEP, Limits, RunStarted
 from jupyter_hangwatch.model.readings import Dismissal, Interruption, RescueAtWork
 from jupyter_hangwatch.model.recovery import Offer, SavePhase, Step
 from jupyter_hangwatch.model.report import Report, State
@@ -21,6 +21,7 @@ from jupyter_hangwatch.recovery import options
 from jupyter_hangwatch.recovery.rescue.rescuer import Rescuer
 from jupyter_hangwatch.recovery.steps import StepRunner
 from jupyter_hangwatch.verdict import proven, sentences
+from jupyter_hangwatch.watcher.display import pacing
 from jupyter_hangwatch.watcher.display.card import Card, NotebookCard, TextCard
 from jupyter_hangwatch.watcher.display.progress_line import ProgressLine
 from jupyter_hangwatch.watcher.journal import Journal
@@ -64,6 +65,7 @@ class WatchedRun:
         self._line = ProgressLine(shared.frontend, journal.note_card) if shared.frontend else None
         if shared.frontend:
             self._card = NotebookCard(shared.frontend, self.click, journal.note_card, started.card)
+        self._pacer = pacing.Pacer(kernel.pid)
         self._steps = StepRunner(kernel, rescuer, self.origin, self._restart)
         self._latest: Update | None = None
         self._shown: Update | None = None
@@ -155,7 +157,10 @@ class WatchedRun:
         self._card.remove_inherited()
         is_near = report.visible or progress.silent_for(update.evidence) > self._run.patience / 2
         if self._line and report.has_progress_line and not self._shown:
-            self._line.show(report)
+            if self._may_send(report):
+                self._line.show(
+                    replace(report, notes=(*report.notes, pacing.NOTICE)) if self._pacer.is_resting else report
+                )
         elif self._line and update.decides_line and not report.visible:
             self._line.hide()
         if (is_near or proven.is_suspected(update.evidence)) and not self._card.prepare():
@@ -169,8 +174,14 @@ class WatchedRun:
             return
         self._shown, self._moving_since = update, None
         has_changed = not before or (before.settled, before.report.summary()) != (update.settled, report.summary())
-        if has_changed or clock() - self._drawn_at >= _REDRAW_SECONDS:
+        if not before:
+            self._pacer.wake()
+        if (has_changed or clock() - self._drawn_at >= _REDRAW_SECONDS) and self._may_send(report):
             self._draw()
+
+    def _may_send(self, report: Report) -> bool:
+        frontend = self._shared.frontend
+        return not frontend or self._pacer.allows(report, frontend.output.last_at)
 
     def _fail_if_due(self, report: Report) -> None:
         if not (self._fail_after and options.may_fail(report)):
@@ -219,7 +230,10 @@ class WatchedRun:
             if self._line:
                 self._line.hide()
             self._drawn, self._drawn_at = self._shown.report, clock()
-            self._card.show(self._drawn, self._offer(self._drawn), self._shown.settled)
+            offer, is_resting = self._offer(self._drawn), self._pacer.is_resting
+            if is_resting:
+                offer = replace(offer, notice=f"{offer.notice} {pacing.NOTICE}")
+            self._card.show(self._drawn, offer, self._shown.settled, is_resting)
 
     def _take_down(self, what: str, aftermath: str = "") -> None:
         shown, self._shown, self._drawn = self._shown, None, None
@@ -231,6 +245,10 @@ class WatchedRun:
 
     def click(self, step: str) -> bool:
         """False unless that button is on offer. It acts on the report that the user was looking at."""
+        self._pacer.note_click()
+        if step == RESUME_STEP:
+            self._draw()
+            return True
         offer, report, observer = self.offer, self._drawn, self.observer
         if not (offer and report and observer and any(b.step == step and b.enabled for b in offer.buttons)):
             return False

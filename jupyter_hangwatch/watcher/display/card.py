@@ -40,8 +40,8 @@ class Card(Protocol):
     def prepare(self) -> bool:
         """Start getting ready to be shown. True once that is done."""
 
-    def show(self, report: Report, offer: Offer, settled: bool) -> None:
-        """`settled` is false while native stacks are about to follow."""
+    def show(self, report: Report, offer: Offer, settled: bool, is_resting: bool) -> None:
+        """`settled` is false while native stacks are about to follow. `is_resting` if no update will."""
 
     def end(self, report: Report) -> None:
         """Become one line. A later `show` brings the card back."""
@@ -64,7 +64,7 @@ class TextCard:
     def prepare(self) -> bool:
         return True
 
-    def show(self, report: Report, offer: Offer, settled: bool) -> None:
+    def show(self, report: Report, offer: Offer, settled: bool, is_resting: bool) -> None:
         if settled and report.diagnosis != self._printed:
             self._printed = report.diagnosis
             print(f"\nhangwatch: {text.render(report, folded=False)}\n", file=sys.stderr, flush=True)
@@ -102,7 +102,7 @@ class NotebookCard:
     def prepare(self) -> bool:
         return not _importer().is_alive()
 
-    def show(self, report: Report, offer: Offer, settled: bool) -> None:
+    def show(self, report: Report, offer: Offer, settled: bool, is_resting: bool) -> None:
         output = self._frontend.output
         # Start again at the bottom of the cell if our outputs were cleared, or have been left behind.
         if output.clears != self._clears or (not self._is_up and output.additions != self._additions):
@@ -112,7 +112,7 @@ class NotebookCard:
             self._note_id(self._id)
             self._new_widget()
         if self._widget:
-            self._widget.update(report, offer)
+            self._widget.update(report, offer, is_resting)
         plain = text.render(report, offer.notice)
         top = {"text/html": html.part("plain_top", report, offer.notice, self._id), "text/plain": plain}
         self._display("report", top, {"hangwatch": report.metadata()})

@@ -14,7 +14,7 @@ from typing import Any
 
 import zmq
 
-from jupyter_hangwatch.model.messages import COMM_PREFIX, RelayAccess
+from jupyter_hangwatch.model.messages import COMM_PREFIX, WATCHER_TOPIC, RelayAccess
 from jupyter_hangwatch.platforms.this_process import clock, join_from_watcher
 from jupyter_hangwatch.transport import addresses
 
@@ -32,6 +32,7 @@ class CellOutput:
     """What the running cell has sent to the notebook."""
 
     texts: list[str] = field(default_factory=list)
+    last_at: float | None = None
     additions: int = 0
     clears: int = 0
     cleared_at: float | None = None
@@ -94,7 +95,8 @@ class Frontend:
     def publish(self, kind: str, content: dict[str, Any], **extras: Any) -> None:
         # A lone surrogate, as in a file name that is not UTF-8, cannot be sent.
         content = json.loads(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
-        sent = self._session.send(self._publisher, kind, content, parent=self._parent, ident=kind.encode(), **extras)
+        topic = WATCHER_TOPIC + kind.encode()
+        sent = self._session.send(self._publisher, kind, content, parent=self._parent, ident=topic, **extras)
         self._last_sent = sent["header"]["msg_id"]
 
     def wait_until_relayed(self) -> None:
@@ -141,7 +143,7 @@ class Frontend:
                 self._any_stderr.append((str(header.get("date", "")), text[-_MOST_STDERR:]))
             if parent.get("msg_id") == self._parent.get("msg_id"):
                 output = self.output
-                output.texts = [*output.texts[-3:], text[-300:]]
+                output.texts, output.last_at = [*output.texts[-3:], text[-300:]], clock()
                 if header["msg_type"] == "clear_output":
                     output.clears, output.cleared_at = output.clears + 1, clock()
                 if header["msg_type"] not in ("comm_msg", "update_display_data"):
