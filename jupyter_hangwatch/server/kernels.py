@@ -12,7 +12,7 @@ from jupyter_core.utils import ensure_async
 from jupyter_server.gateway.managers import GatewayKernelManager
 from tornado.web import HTTPError
 
-from jupyter_hangwatch.collectors import pyspy
+from jupyter_hangwatch.collectors import kernel_processes, pyspy
 from jupyter_hangwatch.model.control import (
     Click,
     EvidenceReply,
@@ -43,12 +43,17 @@ _REMOTE = (
     "This kernel runs elsewhere, so its state, stacks and deaths cannot be seen from here. "
     "The card under its cell works, once the notebook has loaded jupyter_hangwatch."
 )
+_WRAPPED = (
+    "This kernel was started through another program, such as ssh, srun or docker, and no process of it can be found "
+    "here. The card under its cell works, once the notebook has loaded jupyter_hangwatch."
+)
 
 
 class Kernels:
     def __init__(self, manager: Any) -> None:
         self._manager = manager
         self._diagnoses: dict[int, Diagnosis] = {}  # By PID, so that they expire at a restart.
+        self._local: set[int] = set()  # The PIDs that are known to be no mere wrappers.
 
     def ids(self) -> list[str]:
         return list(self._manager.list_kernel_ids())
@@ -74,6 +79,15 @@ class Kernels:
         provisioner = getattr(kernel, "provisioner", None)
         return isinstance(kernel, GatewayKernelManager) or bool(provisioner and not hasattr(provisioner, "process"))
 
+    def _is_wrapped(self, id: str) -> bool:
+        """Whether the server's process for it only leads to the kernel, as `ssh`, `srun` and `docker` do."""
+        pid, language = self._pid(id), getattr(getattr(self._kernel(id), "kernel_spec", None), "language", "")
+        if pid and pid not in self._local and language.lower() == "python":
+            if kernel_processes.runs_elsewhere(pid):
+                return True
+            self._local.add(pid)
+        return False
+
     async def _records(self) -> dict[str, KernelEntry]:
         return {entry.kernel: entry for entry in await asyncio.to_thread(live_kernels)}
 
@@ -85,10 +99,12 @@ class Kernels:
     async def statuses(self) -> list[Json]:
         records = await self._records()
         pids = {self._pid(id) for id in self.ids()}
+        self._local &= pids
         for pid in self._diagnoses.keys() - pids:
             self._diagnoses.pop(pid).end("the kernel was restarted or shut down")
         # No `await` comes between listing the kernels and looking each up, so none can have gone.
-        statuses = [(self._outside(id), records.get(self._connection_file(id))) for id in self.ids()]
+        entries = [(id, records.get(self._connection_file(id))) for id in self.ids()]
+        statuses = [(self._outside(id, bool(record)), record) for id, record in entries]
         origins = self.origins().values()
         found = await asyncio.gather(*(_with_watchers(status, record) for status, record in statuses))
         waiting = await asyncio.to_thread(lambda: list(map(rescues.waiting_for, origins)))
@@ -101,11 +117,13 @@ class Kernels:
         environment = (getattr(self._kernel(id), "_launch_args", None) or {}).get("env") or {}
         return environment.get("JPY_SESSION_NAME")
 
-    def _outside(self, id: str) -> Json:
+    def _outside(self, id: str, is_watched_here: bool) -> Json:
         kernel = self._kernel(id)
         status = {"id": id, "name": kernel.kernel_name}
         if self._is_remote(id):
             return {**status, "state": "unknown", "note": _REMOTE}
+        if not is_watched_here and self._is_wrapped(id):
+            return {**status, "state": "unknown", "note": _WRAPPED}
         status |= {"state": "unwatched", "busy": getattr(kernel, "execution_state", None) == "busy", "diagnosis": None}
         status["obstacle"] = _obstacle_to_diagnosis()
         if diagnosis := self._diagnosis(id):
@@ -122,11 +140,11 @@ class Kernels:
         return diagnosis.result if diagnosis else None
 
     async def diagnose(self, id: str, cells: list[str]) -> Json:
-        from jupyter_hangwatch.collectors.kernel_processes import kernel_under
-
         if not (pid := self._pid(id)):
             raise HTTPError(409, "This kernel is not a process on the server's machine.")
-        if not (inner := kernel_under(pid)):
+        if self._is_wrapped(id):
+            raise HTTPError(409, _WRAPPED)
+        if not (inner := kernel_processes.kernel_under(pid)):
             raise HTTPError(409, "Only Python kernels that run on ipykernel can be diagnosed.")
         if not (last := self._diagnoses.get(pid)) or last.work.done():
             if last:
