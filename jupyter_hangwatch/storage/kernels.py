@@ -39,11 +39,23 @@ def _read(path: Path) -> KernelEntry | None:
         return None
 
 
+def _path_for(pid: int) -> Path:
+    """The name has the host's, since a home directory may be shared. A laptop changes that name with its network, so a
+    file under another one counts if its watcher's folder is on this machine."""
+    identity = processes.identity(pid)
+    path = runtime_folder() / f"{socket.gethostname()}-{identity}.json"
+    with contextlib.suppress(OSError):
+        for other in () if path.exists() else runtime_folder().glob(f"*-{identity}.json"):
+            if (entry := _read(other)) and Path(entry.control).parent.is_dir():
+                return other
+    return path
+
+
 class KernelRecord:
     """The file of one kernel. On a full or read-only disk the entry is lost, and nothing else is."""
 
     def __init__(self, pid: int) -> None:
-        self._path = runtime_folder() / f"{processes.identity(pid)}.json"
+        self._path = _path_for(pid)
 
     def write(self, entry: KernelEntry) -> None:
         with contextlib.suppress(OSError):
@@ -64,8 +76,8 @@ def remove_stale() -> None:
     """Removes what is left of this machine's kernels whose watcher was killed along with them."""
     with contextlib.suppress(OSError):
         for path in runtime_folder().glob("*-*-*.json"):
-            host, pid, _ = path.stem.rsplit("-", 2)
-            if host == socket.gethostname() and pid.isdigit() and path.stem != processes.identity(int(pid)):
+            host, pid, start = path.stem.rsplit("-", 2)
+            if host == socket.gethostname() and pid.isdigit() and f"{pid}-{start}" != processes.identity(int(pid)):
                 if (entry := _read(path)) and (folder := Path(entry.control).parent).name.startswith("hangwatch-"):
                     shutil.rmtree(folder, ignore_errors=True)
                 path.unlink(missing_ok=True)

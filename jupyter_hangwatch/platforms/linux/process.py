@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import socket
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -30,10 +29,10 @@ def state(pid: int) -> ThreadState:
 
 
 def identity(pid: int) -> str | None:
-    """A name that no other process has had, here or on a machine that shares the home directory. None once it ends."""
+    """A name that no other process here has had since the boot, and that never changes. None once it ends."""
     try:
         fields = procfs.stat(f"/proc/{pid}")
-        return None if fields[3] == "Z" else f"{socket.gethostname()}-{pid}-{fields[22]}"
+        return None if fields[3] == "Z" else f"{pid}-{fields[22]}"
     except (OSError, IndexError):
         return None
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import socket
 import time
 from collections.abc import Collection, Iterable, Iterator
 
@@ -77,7 +76,9 @@ def has_ended(pid: int) -> bool:
 
 def identity(pid: int) -> str | None:
     with contextlib.suppress(OSError), opened(pid) as found:
-        return None if has_ended(pid) else f"{socket.gethostname()}-{pid}-{int(found.create_time())}"
+        # `create_time` moves when the clock is set. This is the time by which psutil itself tells processes apart.
+        started = found._ident[1]  # type: ignore[attr-defined]
+        return None if has_ended(pid) else f"{pid}-{int(started or 0)}"
     return None
 
 
