@@ -26,3 +26,29 @@ def test_every_link_leads_to_a_file_and_a_heading_that_exist():
                 page,
                 anchor,
             )
+
+
+def wrong_installs(text):
+    """The project is installed by path. Its name on PyPI is not ours, and pip needs something to install."""
+    command = r"\b(?:pipx?3?|conda|mamba|uv(?: pip| tool)?|poetry)\s+(?:install|add)\b((?:\\\n|[^`\n])*)"
+    for match in re.finditer(command, text):
+        words = [word.strip("'\".,;:)") or word for word in match[1].split() if not word.startswith("-")]
+        if not words or any(re.match(r"(?i)(?:jupyter[_.-])?hangwatch(?![\w/-])", word) for word in words):
+            yield match[0]
+
+
+def test_wrong_installs_are_recognised():
+    wrong = [
+        "pip install 'jupyter_hangwatch[alerts]'",
+        "`%pip install`",
+        "uv add jupyter-hangwatch",
+        "pip install -U\n",
+    ]
+    right = ["`pip install .`", "pip install './jupyter_hangwatch[alerts]'", "`%pip install py-spy`."]
+    assert [text for text in wrong + right if list(wrong_installs(text))] == wrong
+
+
+def test_no_page_or_message_installs_us_by_name_or_installs_nothing():
+    places = ["jupyter_hangwatch/**/*.py", "jupyter_hangwatch/**/*.html", "labextension/src/*", "notebooks/*.ipynb"]
+    files = [*PAGES, *ROOT.glob("CHANGELOG.md"), *(file for place in places for file in ROOT.glob(place))]
+    assert [(file.name, each) for file in files for each in wrong_installs(file.read_text(encoding="utf-8"))] == []

@@ -18,7 +18,7 @@ from jupyter_hangwatch.storage.kernels import STATUS_FIELDS
 from jupyter_hangwatch.transport.programs import python_command
 
 _SECONDS = 20.0
-NEEDS_APPRISE = "needs Apprise: pip install 'jupyter_hangwatch[alerts]'"
+NEEDS_APPRISE = "needs Apprise: run `pip install apprise` in the kernel's environment"
 
 
 def event_in(report: Report) -> str | None:

@@ -38,7 +38,7 @@ class Texts(List):  # type: ignore[type-arg]
         if not isinstance(value, (list, tuple)) or not all(isinstance(each, str) and each for each in value):
             raise TraitError(f"HangWatch.{self.name} must be a list of strings, with one for each argument or URL.")
         if value and self.name == "alert_urls" and not importlib.util.find_spec("apprise"):
-            raise TraitError("HangWatch.alert_urls needs Apprise: pip install 'jupyter_hangwatch[alerts]'")
+            raise TraitError("HangWatch.alert_urls needs Apprise. Run `%pip install apprise`.")
         return list(value)
 
 
