@@ -20,8 +20,7 @@ def start_cuda():
     ctypes.PyDLL("libcuda.so.1").cuInit(0)"""
 )
 HANG = "batch = [1, 2, 3]\nstart_cuda()"
-DEATH = """message = b"Cuda failure: 2\\nops_cudnn.cu:51\\nAborting...\\n"
-solver.fatal_say_and_exit(2, message, 1)"""
+DEATH = "solver.fatal_reserve()"
 
 
 @contextlib.contextmanager
