@@ -20,6 +20,14 @@ def clip(text: str, limit: int = 160) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def tail(text: str, limit: int) -> str:
+    """The end of an output, from the start of a line or else of a word. Half of a secret would not be recognised."""
+    if len(text) <= limit:
+        return text
+    start = re.search(r"[\r\n](?=\s*\S)", end := text[-limit - 1 :]) or re.search(r"\s", end)
+    return end[start.end() :] if start else ""
+
+
 def duration(seconds: float) -> str:
     minutes, whole = divmod(int(max(seconds, 0)), 60)
     hours, minutes = divmod(minutes, 60)

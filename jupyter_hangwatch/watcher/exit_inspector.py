@@ -12,6 +12,7 @@ from jupyter_hangwatch.collectors import fault_handler
 from jupyter_hangwatch.model.evidence import Context, Death, Evidence
 from jupyter_hangwatch.model.processes import SignalKind
 from jupyter_hangwatch.model.stacks import Frame
+from jupyter_hangwatch.model.words import tail
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.transport import addresses
@@ -72,8 +73,8 @@ class ExitInspector:
             frames=frames,
             statement=Frame("<module>", statement.file, statement.line) if statement else None,
             folder=statement.folder if statement else "",
-            stdout=self._last_output(1)[-_MOST_OUTPUT:],
-            stderr=theirs.before[-_MOST_OUTPUT:],
+            stdout=tail(self._last_output(1), _MOST_OUTPUT),
+            stderr=tail(theirs.before, _MOST_OUTPUT),
             oom_kills=kills,
             oom_in_group=bool(after and after.in_group),
             memory_limit=processes.memory_limit(os.getpid()),

@@ -11,7 +11,7 @@ from support import recordings
 from support.cases import CASES
 
 from jupyter_hangwatch.model.report import Cause, LineTime, Place, Report, Row, ShownStack, State, WorkerRow
-from jupyter_hangwatch.model.words import clip
+from jupyter_hangwatch.model.words import clip, tail
 from jupyter_hangwatch.watcher.observing.secrets import Secrets
 
 PASSWORD = "hunter2pw"
@@ -145,6 +145,13 @@ def test_a_secret_is_masked_wherever_the_text_was_cut(template, secret, is_known
     for limit in range(1, len(text) + 2):
         assert secret[:3] not in secrets.text(f"It says `{clip(text, limit)}`."), limit
         assert secret[:3] not in secrets.text(f'"{text[:limit]}..."'), limit  # As py-spy cuts.
+
+
+@pytest.mark.parametrize("end", ["\nbye\n", " bye\n"])
+def test_the_end_of_an_output_never_begins_inside_a_secret(end):
+    text = f"cannot reach mysql://bob:{PASSWORD}@db{end}"
+    shown = [Secrets().text(tail(text, limit)) for limit in range(1, len(text) + 1)]
+    assert "bye\n" in shown and not [each for each in shown if PASSWORD[-2:] in each]
 
 
 def test_nearly_every_random_key_is_masked_with_nothing_known_of_it():
