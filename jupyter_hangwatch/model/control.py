@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from jupyter_hangwatch.model.record import Json
 from jupyter_hangwatch.model.recovery import Offer, Saving
-from jupyter_hangwatch.model.report import WayOut
+from jupyter_hangwatch.model.report import Report, WayOut
 
 
 class _Request(Struct, frozen=True, tag_field="kind"):
@@ -20,7 +20,7 @@ class GetStatus(_Request, frozen=True, tag="status"):
     pass
 
 
-class GetEvidence(_Request, frozen=True, tag="evidence"):
+class GetReport(_Request, frozen=True, tag="report"):
     pass
 
 
@@ -44,7 +44,7 @@ class Rescue(_Request, frozen=True, tag="rescue"):
     pass
 
 
-Request = GetStatus | GetEvidence | GetSnapshot | Click | Interrupt | Rescue
+Request = GetStatus | GetReport | GetSnapshot | Click | Interrupt | Rescue
 
 
 class Status(Struct, frozen=True):
@@ -63,8 +63,8 @@ class Status(Struct, frozen=True):
     saving: Saving | None
 
 
-class EvidenceReply(Struct, frozen=True):
-    evidence: Json | None  # As a snapshot stores it, but not masked.
+class ReportReply(Struct, frozen=True):
+    report: Report | None
 
 
 class SnapshotReply(Struct, frozen=True):
@@ -75,4 +75,4 @@ class Refusal(Struct, frozen=True):
     error: str
 
 
-Reply = Status | EvidenceReply | SnapshotReply | Refusal
+Reply = Status | ReportReply | SnapshotReply | Refusal

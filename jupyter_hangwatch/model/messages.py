@@ -62,6 +62,12 @@ class Threads(NamedTuple):
     threads: list[dict[str, Any]]  # Each is an `evidence.PythonThread`.
 
 
+class Environment(NamedTuple):
+    """Sent before a cell if it has changed, so that its secrets are known even if the cell kills the kernel at once."""
+
+    variables: dict[str, str]
+
+
 class Alerts(NamedTuple):
     command: list[str]
     urls: list[str]
@@ -119,7 +125,7 @@ class GpuCopying(NamedTuple):
     is_done: bool
 
 
-ToWatcher = Hello | Host | Threads | Limits | RunStarted | CellSource | RunEnded | Answer | GpuCopying
+ToWatcher = Hello | Host | Threads | Environment | Limits | RunStarted | CellSource | RunEnded | Answer | GpuCopying
 
 
 class Question(NamedTuple):

@@ -10,16 +10,15 @@ from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
-from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.record import Json
 from jupyter_hangwatch.model.recovery import Step
 from jupyter_hangwatch.server.kernels import Kernels
 from jupyter_hangwatch.server.recent import Recent
 from jupyter_hangwatch.server.rescues import Rescues
 from jupyter_hangwatch.snapshot import export
-from jupyter_hangwatch.snapshot.document import evidence_in
+from jupyter_hangwatch.snapshot.document import report_in
 from jupyter_hangwatch.storage import autoload
-from jupyter_hangwatch.verdict.judge import Detail, judge
+from jupyter_hangwatch.verdict.judge import Detail
 from jupyter_hangwatch.views import html
 
 _MOST_SOURCE = 4 << 20
@@ -60,10 +59,6 @@ class Handler(APIHandler):
         self.finish(file.content, set_content_type=f"{file.media_type}; charset=utf-8")
 
 
-def _details(evidence: Evidence | None) -> Json | None:
-    return html.panel_parts(judge(evidence, detail=Detail.ALWAYS)) if evidence else None
-
-
 class Overview(Handler):
     @web.authenticated
     @authorized
@@ -76,7 +71,8 @@ class KernelDetails(Handler):
     @web.authenticated
     @authorized
     async def get(self, id: str) -> None:
-        self.reply(await asyncio.to_thread(_details, await self.kernels.evidence(id)))
+        report = await self.kernels.report(id)
+        self.reply(await asyncio.to_thread(html.panel_parts, report) if report else None)
 
 
 class KernelSnapshot(Handler):
@@ -114,7 +110,7 @@ class ReportDetails(Handler):
     @authorized
     async def get(self, id: str) -> None:
         snapshot = await self.recent.snapshot(id)
-        self.reply(await asyncio.to_thread(lambda: _details(evidence_in(snapshot))))
+        self.reply(await asyncio.to_thread(lambda: html.panel_parts(report_in(snapshot, Detail.ALWAYS))))
 
 
 class ReportSnapshot(Handler):

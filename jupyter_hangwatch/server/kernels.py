@@ -15,24 +15,25 @@ from tornado.web import HTTPError
 from jupyter_hangwatch.collectors import kernel_processes, pyspy
 from jupyter_hangwatch.model.control import (
     Click,
-    EvidenceReply,
-    GetEvidence,
+    GetReport,
     GetSnapshot,
     GetStatus,
     Reply,
+    ReportReply,
     Request,
     SnapshotReply,
     Status,
 )
 from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.record import Json
+from jupyter_hangwatch.model.report import Report
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.server import rescues
 from jupyter_hangwatch.server.diagnosis import Diagnosis
-from jupyter_hangwatch.snapshot import format1
 from jupyter_hangwatch.storage.files import Origin
 from jupyter_hangwatch.storage.kernels import KernelEntry, live_kernels
 from jupyter_hangwatch.transport.control_client import RefusedError, UnreachableError, ask_watcher
+from jupyter_hangwatch.verdict.judge import Detail
 from jupyter_hangwatch.watcher.observing.target import Target
 
 R = TypeVar("R", bound=Reply)
@@ -155,12 +156,11 @@ class Kernels:
         except OSError as error:
             raise HTTPError(409, f"The kernel could not be read: {error}") from None
 
-    async def evidence(self, id: str) -> Evidence | None:
+    async def report(self, id: str) -> Report | None:
         if control := await self._control(id):
-            data = (await _ask(control, GetEvidence(), EvidenceReply, _ANSWER_SECONDS)).evidence
-            return await asyncio.to_thread(format1.load, data) if data else None
+            return (await _ask(control, GetReport(), ReportReply, _ANSWER_SECONDS)).report
         diagnosis = self._diagnosis(id)
-        return diagnosis[1] if diagnosis else None
+        return await asyncio.to_thread(diagnosis[0].report, diagnosis[1], detail=Detail.ALWAYS) if diagnosis else None
 
     async def snapshot(self, id: str) -> Json:
         if control := await self._control(id):

@@ -18,6 +18,7 @@ from jupyter_hangwatch.model.messages import (
     Answer,
     CellSource,
     EndHandled,
+    Environment,
     GpuCopying,
     Hello,
     Host,
@@ -174,6 +175,8 @@ class Watcher:
                 self.kernel.set_host(message)
             case Threads(threads):
                 self.kernel.threads = msgspec.convert(threads, tuple[PythonThread, ...])
+            case Environment(variables):
+                self.kernel.secrets.note_environment(variables)
             case Limits() if self.run:
                 self.run.set_limits(message)
             case GpuCopying():

@@ -241,6 +241,7 @@ class WatchedRun:
         if shown:
             report = shown.report
             line = f"{sentences.last_line(what, clock() - self.origin, report)} {aftermath}".strip()
+            line = self._kernel.secrets.text(line)  # It can name a thread, or quote an error of a rescue.
             self._card.end(Report(State.ENDED, report.execution_count, line, line=report.line, causes=report.causes))
 
     def click(self, step: str) -> bool:

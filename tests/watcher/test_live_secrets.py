@@ -3,6 +3,7 @@
 import json
 
 from support.rig import load, wait_until
+from support.servers import kernel_of
 
 SECRETS = {
     "password in a URL": "hunter2pw",
@@ -81,3 +82,26 @@ def test_no_message_command_or_file_holds_a_planted_secret(sandbox, start_kernel
     # IPython's own traceback of an interrupt shows the error that was being handled.
     messages = [message for message in messages if message["content"].get("ename") != "KeyboardInterrupt"]
     assert not leaked(json.dumps([messages, kernel.stray, stored, kernel.log()], default=str))
+
+
+def test_a_kernel_that_dies_at_once_does_not_leave_a_secret_that_it_had_loaded(sandbox, kernel):
+    (sandbox.folder / "a.txt").write_text(SECRETS["loaded later"])
+    kernel.run("import os\nos.environ.update(MY_TOKEN=open('a.txt').read())")
+    kernel.start("os.write(2, f'refused {os.getenv(\"MY_TOKEN\")} twice'.encode())\nos.abort()")
+    kernel.wait_for_end()
+    [stored] = sandbox.reports()
+    assert "REDACTED" in stored["evidence"]["death"]["stderr"] and not leaked(json.dumps(stored))
+
+
+def test_the_panel_gets_no_secret(sandbox, start_server):
+    sandbox.env["DATABASE_URL"] = f"postgresql://bob:{SECRETS['password in a URL']}@db/prod"
+    server = start_server()
+    with kernel_of(server) as (id, client):
+        client.execute(load())
+        client.execute("import os, time\ndsn = os.environ['DATABASE_URL']\nwhile dsn:\n    time.sleep(0.1)")
+
+        def answers():
+            text = json.dumps([server.request(f"hangwatch/{path}")[1] for path in ("kernels", f"kernels/{id}")])
+            return "postgresql://bob" in text and text
+
+        assert not leaked(wait_until(answers))

@@ -2,6 +2,7 @@
 
 import base64
 import random
+import re
 import string
 
 import pytest
@@ -9,6 +10,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from msgspec.structs import replace
 from support import recordings
 from support.cases import CASES
+from support.rig import ROOT
 
 from jupyter_hangwatch.model.report import Cause, LineTime, Place, Report, Row, ShownStack, State, WorkerRow
 from jupyter_hangwatch.model.words import clip, tail
@@ -184,6 +186,13 @@ def test_every_text_of_a_report_is_masked():
     )
     report = replace(report, output=KEY, values=(KEY,), notes=(KEY,), facts=(KEY,), position=KEY)
     assert KEY not in repr(Secrets([KEY]).report(report))
+
+
+def test_only_the_target_and_snapshots_judge_evidence_so_no_report_goes_unmasked():
+    package = ROOT / "jupyter_hangwatch"
+    judging = [path for path in package.rglob("*.py") if re.search(r"\bjudge\(", path.read_text(encoding="utf-8"))]
+    outside = [path for path in judging if path.parent.name not in ("verdict", "snapshot")]
+    assert outside == [package / "watcher/observing/target.py"]
 
 
 def test_no_recorded_report_loses_anything():

@@ -28,6 +28,7 @@ from jupyter_hangwatch.integrations.ipython.settings import HangWatch, alerts_of
 from jupyter_hangwatch.model.messages import (
     Answer,
     CellSource,
+    Environment,
     Hello,
     Host,
     Limits,
@@ -58,6 +59,7 @@ class Hooks:
         self._must_tell_of_previous = True
         self._host: Host | None = None
         self._thread_count = 0
+        self._environment: dict[str, str] = {}
         self.rescue = rescue_host.for_shell(shell)
         self._responder = Responder(self)
 
@@ -128,6 +130,9 @@ class Hooks:
         if (count := threading.active_count()) != self._thread_count:
             self._thread_count = count
             self._responder.send(Threads(thread_list.threads()))
+        if (variables := dict(os.environ)) != self._environment:
+            self._environment = variables
+            self._responder.send(Environment(variables))
 
     def _after_cell(self, result: Any) -> None:
         # A click that comes as the cell ends has nothing left to interrupt.
@@ -262,6 +267,7 @@ class Hooks:
         )
         if named := host.named_by_front_end():
             yield named
+        yield Environment(self._environment)
         if run := self._run:
             yield run
         room = _MOST_HISTORY

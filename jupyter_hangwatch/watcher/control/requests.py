@@ -8,13 +8,13 @@ from typing import Protocol, TypeVar
 
 from jupyter_hangwatch.model.control import (
     Click,
-    EvidenceReply,
-    GetEvidence,
+    GetReport,
     GetSnapshot,
     GetStatus,
     Interrupt,
     Refusal,
     Reply,
+    ReportReply,
     Request,
     Rescue,
     SnapshotReply,
@@ -26,7 +26,7 @@ from jupyter_hangwatch.model.report import Report, State
 from jupyter_hangwatch.model.words import clip
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.recovery.rescue.rescuer import Rescuer
-from jupyter_hangwatch.snapshot import format1
+from jupyter_hangwatch.verdict.judge import Detail
 from jupyter_hangwatch.watcher.kernel import Kernel
 from jupyter_hangwatch.watcher.run import WatchedRun
 
@@ -56,9 +56,9 @@ class Requests:
         match request:
             case GetStatus():
                 return self._on_loop(self._status)
-            case GetEvidence():
+            case GetReport():
                 evidence = self._current(wait=0)
-                return EvidenceReply(format1.store(evidence) if evidence else None)
+                return ReportReply(self._watcher.kernel.report(evidence, detail=Detail.ALWAYS) if evidence else None)
             case GetSnapshot(which, with_values, whole_source):
                 evidence = (self._current(_FRESH_SECONDS) if which != "last" else None) or self._watcher.last_troubled
                 return SnapshotReply(

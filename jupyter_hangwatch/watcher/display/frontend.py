@@ -15,6 +15,7 @@ from typing import Any
 import zmq
 
 from jupyter_hangwatch.model.messages import COMM_PREFIX, WATCHER_TOPIC, RelayAccess
+from jupyter_hangwatch.model.words import tail
 from jupyter_hangwatch.platforms.this_process import clock, join_from_watcher
 from jupyter_hangwatch.transport import addresses
 
@@ -89,7 +90,7 @@ class Frontend:
             self._drain()
             texts, self.output.texts = tuple(self.output.texts), []
             # A pool's workers write to the cell that started them, which may be an earlier one.
-            others = "".join(text for date, text in self._any_stderr if date >= self._began)[-_MOST_STDERR:]
+            others = tail("".join(text for date, text in self._any_stderr if date >= self._began), _MOST_STDERR)
             return texts, self._stderr.get(self._parent.get("msg_id"), others)
 
     def publish(self, kind: str, content: dict[str, Any], **extras: Any) -> None:
@@ -140,7 +141,7 @@ class Frontend:
             text = fields.get("text") or _stand_in_text(header["msg_type"], content)
             if fields.get("name") == "stderr":
                 self._keep_stderr(parent.get("msg_id"), text)
-                self._any_stderr.append((str(header.get("date", "")), text[-_MOST_STDERR:]))
+                self._any_stderr.append((str(header.get("date", "")), tail(text, _MOST_STDERR)))
             if parent.get("msg_id") == self._parent.get("msg_id"):
                 output = self.output
                 output.texts, output.last_at = [*output.texts[-3:], text[-300:]], clock()
@@ -151,7 +152,7 @@ class Frontend:
                 output.additions += header["msg_type"] in ("stream", "display_data")
 
     def _keep_stderr(self, request: str | None, text: str) -> None:
-        self._stderr[request] = (self._stderr.pop(request, "") + text)[-_MOST_STDERR:]
+        self._stderr[request] = tail(self._stderr.pop(request, "") + text, _MOST_STDERR)
         if len(self._stderr) > _MOST_REQUESTS:
             del self._stderr[next(other for other in self._stderr if other != self._parent.get("msg_id"))]
 

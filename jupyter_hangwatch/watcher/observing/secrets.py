@@ -84,12 +84,14 @@ class Secrets:
 
     def note_sources(self, codes: list[str]) -> None:
         """The newest come first."""
+        if self._sources.facts.keys() == set(codes):
+            return
+        sources = Sources(codes, self._sources)  # This can take long, and the watcher's loop may want the lock.
         with self._lock:
-            if self._sources.facts.keys() != set(codes):
-                self._sources, self._mask = Sources(codes, self._sources), None
-                for origin, literal in self._sources.origins.literals():
-                    if origin:
-                        self._learn(literal, origin, is_lasting=True)
+            self._sources, self._mask = sources, None
+            for origin, literal in sources.origins.literals():
+                if origin:
+                    self._learn(literal, origin, is_lasting=True)
 
     def wanted(self) -> list[str]:
         """The variables to read, so that their values are recognised in a command line or an error."""
