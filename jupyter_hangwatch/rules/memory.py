@@ -33,10 +33,16 @@ def memory_growth(thread: ThreadView) -> Finding | None:
         is_near, why = trend.seconds_left < max(_SOON, lasted), []
     if not is_near:
         return None
+    is_group = evidence.surveys[-1].memory_is_group_limit
+    throttle = " If that limit is `memory.high`, it will slow to a crawl instead." if is_group else ""
     return Finding(
         "Memory is going to run out",
         f"with about {rough_duration(trend.seconds_left)} of memory left",
-        (memory_trend.describe(evidence, trend), *why, "The kernel will then be killed, and its variables lost."),
+        (
+            memory_trend.describe(evidence, trend),
+            *why,
+            f"The kernel will then be killed, and its variables lost.{throttle}",
+        ),
         (
             "Interrupt it now to keep your variables.",
             *memory_hints.for_frames(thread.process.code, thread.stack.frames),

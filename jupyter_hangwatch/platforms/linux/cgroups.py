@@ -44,19 +44,42 @@ def memory_limit(pid: int) -> int:
 
 
 def memory_left(pid: int) -> tuple[int, bool]:
-    """How much more can be taken before a kill, and whether a control group sets that bound."""
-    machine = procfs.table("/proc/meminfo")
-    swap = int(machine["SwapFree"].split()[0]) << 10
+    """How much more can be taken before a kill, or before `memory.high` slows the process to a crawl. Also whether a
+    control group sets that bound."""
+    machine, folders = procfs.table("/proc/meminfo"), list(_folders(pid, "memory"))
+    free_swap = int(machine["SwapFree"].split()[0]) << 10
+    rooms = (_room(folder, "memory.swap.current", "memory.swap.max", "memory.swap.high") for folder in folders)
+    swap = max(0, min([free_swap, *(room for room in rooms if room is not None)]))
     bounds = [((int(machine["MemAvailable"].split()[0]) << 10) + swap, False)]
-    for folder in _folders(pid, "memory"):
-        limit = _read(folder, "memory.max", "memory.limit_in_bytes").strip()
-        used = _read(folder, "memory.current", "memory.usage_in_bytes").strip()
-        if limit.isdigit() and used.isdigit():
-            # The group is charged for cached files too, but those are dropped before anything is killed.
-            stat = dict(re.findall(r"(\w*active_file) (\d+)", _read(folder, "memory.stat")))
-            cached = sum(int(stat.get(f"total_{name}", stat.get(name, 0))) for name in ("active_file", "inactive_file"))
-            bounds.append((max(0, int(limit) - int(used) + cached), True))
+    # In version 1, a group whose swappiness is 0 is killed at its limit, whatever swap there is.
+    if _read_first(folders, "memory.swappiness") == "0":
+        swap = 0
+    for folder in folders:
+        for room, beyond in (
+            (_room(folder, "memory.current", "memory.max", "memory.high"), swap),
+            (_room(folder, "memory.usage_in_bytes", "memory.limit_in_bytes"), swap),
+            (_room(folder, "memory.memsw.usage_in_bytes", "memory.memsw.limit_in_bytes"), 0),  # This includes swap.
+        ):
+            if room is not None:
+                bounds.append((max(0, room + beyond + _cached(folder)), True))
     return min(bounds)
+
+
+def _read_first(folders: list[str], name: str) -> str | None:
+    return next(filter(None, (_read(folder, name).strip() for folder in folders)), None)
+
+
+def _room(folder: str, usage: str, *limits: str) -> int | None:
+    """Under the tightest of some limits. None if none is set."""
+    if not (used := _read(folder, usage).strip()).isdigit():
+        return None
+    return min((int(limit) - int(used) for limit in _read(folder, *limits).split() if limit.isdigit()), default=None)
+
+
+def _cached(folder: str) -> int:
+    """A group is charged for cached files too, but those are dropped before anything is killed."""
+    stat = dict(re.findall(r"(\w*active_file) (\d+)", _read(folder, "memory.stat")))
+    return sum(int(stat.get(f"total_{name}", stat.get(name, 0))) for name in ("active_file", "inactive_file"))
 
 
 def oom_kills(pid: int) -> OomKills | None:
