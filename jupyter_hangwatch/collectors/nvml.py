@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import queue
 import sys
@@ -14,9 +15,11 @@ from typing import Any
 
 import msgspec
 import psutil
+from msgspec.structs import replace
 
 from jupyter_hangwatch.analysis.gpu import gpu_use
 from jupyter_hangwatch.analysis.gpu.cuda_setup import DRIVER_NOT_LOADED, GPU_IS_LOST, LIBRARY_NOT_FOUND, RESET_REQUIRED
+from jupyter_hangwatch.collectors.mig import Slices
 from jupyter_hangwatch.model.gpu import Gpu, GpuProcess, GpuReading
 from jupyter_hangwatch.model.words import basename, clip
 from jupyter_hangwatch.platforms import processes
@@ -29,6 +32,7 @@ with warnings.catch_warnings():  # The deprecated `pynvml` distribution warns on
 _MISSING_SYMBOL = (pynvml.NVMLError_FunctionNotFound, getattr(pynvml, "NVMLLibraryMismatchError", AttributeError))
 _NOT_FOUND = 6
 _RECOVERY_ACTION = 230  # NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
+_OF_A_SLICE = ("uuid", "name", "memory_used", "memory_total", "compute_mode", "processes")
 _LOOK_BACK = 2.0  # Seconds. Among several processes, each one's latest sample may be this old.
 
 
@@ -39,6 +43,7 @@ class Reader:
         self._xids: dict[str | None, list[int]] = {}
         self._error: int | None = None
         self._saw_foreign_pid = False
+        self._slices = Slices(pynvml, self._ask)
 
     def read(self, ours: Collection[int]) -> GpuReading:
         try:
@@ -53,7 +58,7 @@ class Reader:
         self._saw_foreign_pid = False
         return GpuReading(
             0,
-            tuple(self._device(index, ours) for index in range(count)),
+            tuple(device for index in range(count) for device in self._devices(index, ours)),
             driver=self._ask("nvmlSystemGetDriverVersion"),
             host_pids=processes.has_host_pids() and not self._saw_foreign_pid,
             wsl=processes.is_wsl(),
@@ -70,17 +75,27 @@ class Reader:
             value = function(*arguments) if function else None
         except _MISSING_SYMBOL:
             return self._ask(f"{name}_v2", *arguments) if name.endswith("RunningProcesses") else None
+        except UnicodeDecodeError:  # Driver 555 under WSL 2 gives junk for a name, and pynvml decodes it.
+            return None
         except pynvml.NVMLError as error:
             if error.value in (GPU_IS_LOST, RESET_REQUIRED):
                 self._error = error.value
             return [] if error.value == _NOT_FOUND and name.endswith("ProcessUtilization") else None
-        return value.decode() if isinstance(value, bytes) else value
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    def _device(self, index: int, ours: Collection[int]) -> Gpu:
+    def _devices(self, index: int, ours: Collection[int]) -> list[Gpu]:
+        """One GPU, or its MIG slices, which all have its index."""
         self._error = None
         if (handle := self._ask("nvmlDeviceGetHandleByIndex", index)) is None:
-            return Gpu(index, error=self._error)
+            return [Gpu(index, error=self._error)]
+        whole, slices = self._device(index, handle, ours), []
+        for part in self._slices.handles(handle) if whole.mig else ():
+            found = self._device(index, part, ours)
+            own = {name: getattr(found, name) for name in _OF_A_SLICE}
+            slices.append(replace(whole, **own, utilisation=self._slices.utilisation(index, handle, part)))
+        return slices or [whole]
 
+    def _device(self, index: int, handle: Any, ours: Collection[int]) -> Gpu:
         def ask(name: str, *arguments: Any) -> Any:
             return self._ask(f"nvmlDeviceGet{name}", handle, *arguments)
 
@@ -98,7 +113,10 @@ class Reader:
         for sample in samples or []:
             if sample.pid and sample.smUtil <= 100:  # Drivers leave junk entries.
                 shares[sample.pid] = max(shares.get(sample.pid, 0), sample.smUtil)
-        has_memory = memory is not None and memory.total > 0  # Unified memory has none of its own.
+        has_memory = memory is not None and memory.total > 0
+        # A GPU that has only the machine's memory, such as GB10, says that it never touches any.
+        is_unified = not has_memory or math.isclose(memory.total, psutil.virtual_memory().total, rel_tol=0.005)
+        touched = None if rates is None or is_unified else rates.memory
         self._saw_foreign_pid |= not all(map(processes.exists, shares))
         listed_pids = {each.pid for each in listed or []}
         persistence, limit, fields = (
@@ -106,7 +124,7 @@ class Reader:
             ask("EnforcedPowerLimit"),
             ask("FieldValues", [_RECOVERY_ACTION]),
         )
-        is_spinning = rates is not None and rates.gpu >= gpu_use.FULL and not rates.memory
+        is_spinning = rates is not None and rates.gpu >= gpu_use.FULL and touched == 0
         traffic = [ask("PcieThroughput", direction) for direction in (0, 1)] if is_spinning else [None]
         return Gpu(
             index,
@@ -115,7 +133,7 @@ class Reader:
             bus=bus and os.fsdecode(bus.busId),
             capability=capability and tuple(capability),
             utilisation=None if rates is None else max([rates.gpu, *bursts]),
-            memory_utilisation=None if rates is None else rates.memory,
+            memory_utilisation=touched,
             memory_used=memory.used if has_memory else None,
             memory_total=memory.total if has_memory else None,
             power=None if power is None else power / 1000,

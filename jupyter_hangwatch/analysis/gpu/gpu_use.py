@@ -27,24 +27,26 @@ def visible_devices(devices: Sequence[Gpu], environment: Mapping[str, str]) -> l
     if setting is None:
         return list(devices)
     # CUDA counts the fastest first, which is the order of the bus only among equal cards.
-    in_bus_order = environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len({gpu.name for gpu in devices}) == 1
-    ordered = sorted(devices, key=lambda gpu: (gpu.bus or "", gpu.index))
+    names = {gpu.name for gpu in devices}
+    in_bus_order = environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or (len(names) == 1 and None not in names)
+    ordered = list(dict.fromkeys(gpu.index for gpu in sorted(devices, key=lambda gpu: (gpu.bus or "", gpu.index))))
+    slices = [gpu for gpu in devices if gpu.mig]
     chosen: list[Gpu] = []
     for entry in map(str.strip, setting.split(",")):
-        if entry.startswith(("GPU-", "MIG-GPU-")):
-            prefix = entry.removeprefix("MIG-").partition("/")[0]
+        if entry.startswith(("GPU-", "MIG-")):
+            prefix = entry.replace("MIG-GPU-", "GPU-").partition("/")[0]
             matches = [gpu for gpu in devices if (gpu.uuid or "").startswith(prefix)]
             if not matches and any(gpu.uuid is None for gpu in devices):
                 return list(devices)
-        elif entry.startswith("MIG-"):
-            return [gpu for gpu in devices if gpu.mig] or list(devices)
+            if not matches and (slices or entry.startswith("MIG-")):  # A slice may be named by its GPU.
+                return [*chosen, *(gpu for gpu in slices or devices if gpu not in chosen)]
         elif number := re.match(r"[0-9]{1,9}", entry):
-            matches = ordered[int(number[0]) :][:1]
+            matches = [gpu for gpu in devices if gpu.index in ordered[int(number[0]) :][:1]]
             if matches and not in_bus_order:
                 return list(devices)
         else:
             matches = []
-        if len(matches) != 1:  # An entry that names no one device ends the list.
+        if len({gpu.index for gpu in matches}) != 1:  # An entry that names no one device ends the list.
             break
         chosen += [gpu for gpu in matches if gpu not in chosen]
     return chosen
