@@ -177,6 +177,16 @@ def test_a_damaged_rescue_is_listed_and_kept_and_a_whole_save_that_lost_its_watc
     assert not list(folder.glob("*.part"))
 
 
+@pytest.mark.parametrize("place", ["results[17]", "results.rows", "part of results"])
+def test_a_variable_that_came_back_only_in_part_keeps_its_rescue(folder, tmp_path, place):
+    path = store(folder, "1.a.b.rescue", recorded(2))
+    rescue_files.mark_restored(path, ["results"])
+    rescue_files.mark_restored(path, [place])
+    age_everything(tmp_path)
+    rescue_files.prune()
+    assert [entry.state for entry in listing.entries()] == ["partly restored"]
+
+
 def test_a_notebook_is_known_by_its_cells_where_its_file_is_replaced_or_copied(tmp_path):
     first = write_notebook(tmp_path / "first.ipynb", "first-cell", "1")
     seen = Sighting(first, time.time(), None, ("first-cell",))

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import time
 import zlib
 from collections.abc import Iterable
@@ -122,10 +123,12 @@ def never_restored(path: Path) -> list[str] | None:
 
 
 def mark_restored(path: Path, left_out: Iterable[str]) -> None:
+    """`left_out` has variables, and places in them such as `results[17]` and `part of results`."""
+    variables = dict.fromkeys(re.split(r"\W", place.removeprefix("part of "))[0] for place in left_out)
     with contextlib.suppress(OSError):
         if path.suffix == _SUFFIX and path.parent.samefile(_folder()):
             before = never_restored(path)
-            names = [name for name in left_out if before is None or name in before]
+            names = [name for name in variables if before is None or name in before]
             write_private(path.with_suffix(_RESTORED), json.dumps(names))
             path.with_suffix(_WAITING).unlink(missing_ok=True)
 
