@@ -29,7 +29,7 @@ _ABOUT = re.compile(rf"\w+{ABOUT_A_SECRET}")
 _SECRET_CALLS = {"getpass", "get_password", "get_secret", "get_secret_value", "Password", "decrypt"}
 _SECRET_STORES = {"userdata", "secrets", "keyring"}  # Colab's and Databricks' have a `get`.
 _OUTSIDE_CALLS = {"input", "getenv", "open", "read_text", "read_bytes", "dotenv_values", "netrc", "ConfigParser"}
-_OUTSIDE_CALLS |= {"getoutput", "check_output", "get_key"}
+_OUTSIDE_CALLS |= {"getoutput", "check_output", "get_key", "loadtxt", "genfromtxt", "read_csv", "read_json"}
 _OUTSIDE_NAMES = {"environ", "environb", "argv", "stdin"}
 # What these return holds the text of an argument.
 _CONVERTERS = {"str", "bytes", "dict", "list", "tuple", "next", "iter", "zip", "enumerate", "sorted", "map", "tqdm"}
@@ -110,6 +110,15 @@ class Flows:
             if names := [name for name in parameters.get(last_name(call.func), ()) if name not in ("self", "cls")]:
                 yield from zip(names, call.args, strict=False)
                 yield from ((each.arg, each.value) for each in call.keywords if each.arg)
+            # `pool.map(work, rows)` and `delayed(work)(row)` may give any part of any argument to any parameter.
+            given = ast.Tuple([*call.args, *(each.value for each in call.keywords)])
+            yield from ((name, given) for function in passed_on(call) for name in parameters.get(function, ()))
+
+
+def passed_on(call: ast.Call) -> list[str]:
+    """The names among its arguments, any of which could be a function."""
+    inner = call.func.args if isinstance(call.func, ast.Call) else []
+    return list(filter(None, map(last_name, [*inner, *call.args, *(each.value for each in call.keywords)])))
 
 
 def _path(node: ast.AST) -> str:

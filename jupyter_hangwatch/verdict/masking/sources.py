@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from jupyter_hangwatch.analysis.source import syntax
-from jupyter_hangwatch.verdict.masking.origins import Flows, Origin, Origins, has_clue, last_name
+from jupyter_hangwatch.verdict.masking.origins import Flows, Origin, Origins, has_clue, last_name, passed_on
 
 STRING_OR_COMMENT = re.compile(
     r"""#[^\n]*|(?P<quote>\"{3}|'{3}|["'])(?P<body>(?:\\.|(?!(?P=quote))[^\\])*)(?P=quote)""", re.DOTALL
@@ -62,7 +62,8 @@ class Sources:
 
     def _that_may_matter(self) -> list[SourceFacts]:
         names = {name.removesuffix("()") for name in self.origins.names}
-        called = {last_name(call.func) for each in self._parsed for call in each.flows.calls}
+        calls = (call for each in self._parsed for call in each.flows.calls)
+        called = {name for call in calls for name in (last_name(call.func), *passed_on(call))}
         found, room = [], _MOST_PARSED
         for code, each in self.facts.items():
             if len(code) <= room and (each.has_clue or each.words & names or each.functions & called):
