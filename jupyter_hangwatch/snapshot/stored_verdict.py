@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +14,8 @@ from jupyter_hangwatch.model.words import CODE_SPAN
 from jupyter_hangwatch.snapshot.masking import Masker
 from jupyter_hangwatch.verdict.masking.spans import MASK
 
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"\w{2,}")
+_RUN = 12  # Characters.
 
 
 def worded_for(shared: Evidence, whole: Evidence, report: Report, masker: Masker) -> Report:
@@ -25,15 +26,22 @@ def worded_for(shared: Evidence, whole: Evidence, report: Report, masker: Masker
     def word(match: re.Match[str]) -> str:
         return match[0] if match[0] in after or match[0] not in before else MASK
 
-    def sentence(text: str) -> str:
-        quoted = CODE_SPAN.sub(lambda span: _WORD.sub(word, span[0]), masker.text(text))
-        return re.sub(rf"{MASK}(?:[^\w`]+{MASK})+", MASK, quoted)
+    def quoted(span: re.Match[str]) -> str:
+        return re.sub(rf"{MASK}(?:[^\w`]+{MASK})+", MASK, _WORD.sub(word, span[0]))
+
+    def advised(span: re.Match[str]) -> str:
+        """Most of the code in advice is ours, and shares a short word with the evidence only by chance."""
+        runs = (span[2][start : start + _RUN] for start in range(len(span[2]) - _RUN + 1))
+        return quoted(span) if re.search("['\"]", span[2]) or any(run in before for run in runs) else span[0]
+
+    def sentences(texts: Iterable[str], mask: Callable[[re.Match[str]], str] = quoted) -> tuple[str, ...]:
+        return tuple(CODE_SPAN.sub(mask, masker.text(text)) for text in texts)
 
     causes = tuple(
-        replace(each, title=sentence(each.title), seen=(*map(sentence, each.seen),), fix=(*map(sentence, each.fix),))
+        replace(each, title=sentences([each.title])[0], seen=sentences(each.seen), fix=sentences(each.fix, advised))
         for each in report.causes
     )
-    return replace(report, headline=sentence(report.headline), causes=causes)
+    return replace(report, headline=sentences([report.headline])[0], causes=causes)
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -73,6 +73,14 @@ def test_a_death_keeps_its_verdict_when_all_its_output_is_an_echo(case):
     assert snapshot["verdict"]["causes"] == judge(evidence).summary()["causes"]
 
 
+def test_a_stored_verdict_keeps_its_advice_whole_and_says_that_it_was_stored():
+    [case] = [case for case in DEATHS if case.path.stem == "cuda_ecc_error"]
+    evidence = recordings.ticks(case)[-1]
+    snapshot = snapshot_of(evidence, repr(evidence.death.stderr))
+    assert document.report_in(snapshot).causes[0].fix == judge(evidence).causes[0].fix
+    assert all("shown as it was stored" in export.render(snapshot, form) for form in ("html", "md"))
+
+
 def test_a_string_is_not_kept_because_a_dying_kernel_printed_it():
     for case in DEATHS:
         evidence = recordings.ticks(case)[-1]

@@ -167,6 +167,7 @@ def test_nearly_every_random_key_is_masked_with_nothing_known_of_it():
         for _ in range(100)
         for key in (
             draw.randbytes(16).hex(),
+            base64.b32encode(draw.randbytes(20)).decode(),
             base64.b64encode(draw.randbytes(30)).decode(),
             base64.urlsafe_b64encode(draw.randbytes(32)).decode(),
             "".join(draw.choices(string.ascii_letters + string.digits, k=24)),

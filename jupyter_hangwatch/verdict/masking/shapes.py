@@ -9,6 +9,8 @@ _SEGMENT = re.compile(r"[A-Za-z0-9]+")
 _UNSPEAKABLE = re.compile(r"(?i)[^aeiouy]{5}|[aeiou]{4}|q[^ul]|[jvx][^aeiouytcp]|[^aeiouybdn]j|[fgjkqvwz]{3}")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _HEXADECIMAL = re.compile(r"(?=.*\d)(?=.*[a-fA-F].*[a-fA-F])(?:0x)?[0-9a-fA-F]+")
+# Letters of one case run together like words, so here digits must keep interrupting them.
+_ONE_CASE = re.compile(r"(?:(?=\d*(?:\D+\d+){2})[A-Z2-7]{24,}|(?=\d*(?:\D+\d+){4})[a-z\d]{24,})=*")
 _SHORTEST_RANDOM, _SHORTEST_DIGEST, _SHORTEST_PASSWORD = 16, 24, 6
 
 _PATH = re.compile(r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w./\\:@+=%,~ -]*")
@@ -51,7 +53,7 @@ def is_digest(word: str) -> bool:
 def is_random(word: str, shortest: int = _SHORTEST_RANDOM) -> bool:
     """A machine made it, as it makes keys. A UUID does not count, since nearly all of them only name a job."""
     word = _UUID.sub("", word)
-    if is_digest(word):
+    if is_digest(word) or _ONE_CASE.fullmatch(word):
         return True
     characters = "".join(_SEGMENT.findall(word))
     is_varied = len(set(characters)) >= min(10, shortest - 2) and len(_PIECE.findall(characters)) >= shortest // 4
