@@ -13,7 +13,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-from jupyter_hangwatch.agent import own_stack
+from jupyter_hangwatch.agent import awaited, own_stack
 from jupyter_hangwatch.agent.crash_reporting import shared_crash_buffer
 from jupyter_hangwatch.agent.lines import file_of, runs_cell
 from jupyter_hangwatch.platforms import this_process
@@ -93,14 +93,12 @@ class ForcedStop:
     def _cancel(self, task: asyncio.Task[Any], stack: list[FrameType], message: str) -> None:
         """The cell is in a top-level `await`. KeyboardInterrupt would end the event loop, and the kernel with it."""
         __tracebackhide__ = True
-        chain = list(own_stack.coroutine_chain(task))
+        chain = list(awaited.suspended_frames(task))
         frames = list(itertools.dropwhile(lambda frame: not runs_cell(frame.f_code), chain))[1:]
         if not frames:
             return
         running = asyncio.current_task(task.get_loop())
-        outermost = (
-            running and running in own_stack.awaited_tasks(task) and getattr(running.get_coro(), "cr_frame", None)
-        )
+        outermost = running and running in awaited.futures_below(task) and getattr(running.get_coro(), "cr_frame", None)
         spinning = stack[: stack.index(outermost) + 1] if outermost and outermost in stack else []
         self._watch(frames + spinning, asyncio.CancelledError(message))
         task.get_loop().call_soon_threadsafe(task.cancel, message)

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jupyter_hangwatch.agent import distributed, thread_deaths, thread_list, worker_exits
+from jupyter_hangwatch.agent import distributed, signal_handlers, thread_deaths, thread_list, worker_exits
 from jupyter_hangwatch.agent.lines import file_of, runs_cell
 from jupyter_hangwatch.agent.tasks import CellTasks, has_callback_for
 from jupyter_hangwatch.agent.values.reader import ValueReader
@@ -54,6 +54,8 @@ def answer(
         "other_tasks": tasks.count_others() or 0 if tasks else 0,
         "loop_blocked": bool(task and future and has_callback_for(task.get_loop(), future)),
         "lock_file": _lock_file(cell),
+        "lock_is_marker": _waits_for_marker(cell),
+        "waking_signals": signal_handlers.waking_signals(),
         "sized": _sized(question.names, namespace),
         "exits": worker_exits.exits(),
         "dead_threads": list(thread_deaths.deaths),
@@ -130,6 +132,11 @@ def _lock_file(cell: list[Frame]) -> str | None:
         if type(found) is str or type(found) is bytes:
             return os.path.abspath(os.fsdecode(found))
     return None
+
+
+def _waits_for_marker(cell: list[Frame]) -> bool:
+    lock = _variable_in(cell, "/filelock/", "self", ("acquire",))
+    return live.is_a(lock, "filelock", "SoftFileLock") or any("/file_baton.py" in file_of(each.code) for each in cell)
 
 
 def _sized(names: list[str], namespace: dict[str, Any]) -> list[str]:

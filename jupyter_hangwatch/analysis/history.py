@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from jupyter_hangwatch.analysis import inferred_waits, libraries, progress, time_spent, waiting
+from jupyter_hangwatch.analysis import inferred_waits, libraries, lock_identities, progress, time_spent, waiting
 from jupyter_hangwatch.analysis.frames import within_cell
 from jupyter_hangwatch.analysis.gpu import gpu_use
 from jupyter_hangwatch.analysis.inspection.process import KernelView, cell_thread
@@ -177,6 +177,7 @@ def _add_values(evidence: Evidence, values: Values) -> Evidence:
         values=values,
         tracks=tracks,
         conditions=conditions,
+        lock_identities=lock_identities.identities_in(cell.process.code, values),
         loops=repetition.follow_loops(cell, values),
         failures=repetition.follow_failures(cell, values, any(not track.may_end_early for track in moved)),
     )

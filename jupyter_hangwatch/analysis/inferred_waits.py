@@ -7,7 +7,7 @@ import ast
 from msgspec.structs import replace
 
 from jupyter_hangwatch.analysis.frames import within_cell
-from jupyter_hangwatch.analysis.source import syntax
+from jupyter_hangwatch.analysis.source import locks, syntax
 from jupyter_hangwatch.analysis.source.user_code import UserCode
 from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.processes import Process, Thread, ThreadState, Wait, WaitKind
@@ -21,7 +21,7 @@ def wait_in(frame: Frame, source: str, has_timeout: bool) -> Wait | None:
     calls = syntax.calls(source, frame.line)
     if any(syntax.callee(call) == "sleep" for call in calls):
         return Wait(WaitKind.SLEEP, timed=True)
-    takes_lock = all(syntax.callee(call) == "acquire" for call in calls) and syntax.lock_wanted(source, frame.line)
+    takes_lock = all(syntax.callee(call) == "acquire" for call in calls) and locks.wanted(source, frame.line)
     return Wait(WaitKind.LOCK, timed=any(map(_has_arguments, calls)), private=True) if takes_lock else None
 
 

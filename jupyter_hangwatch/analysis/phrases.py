@@ -51,7 +51,7 @@ def doing(thread: ThreadView) -> str:
 
 
 def swallowing_handler(thread: ThreadView) -> str | None:
-    """Quotes the `except` that would catch an interrupt in this thread and carry on."""
+    """Quotes the `except` or `suppress` that would catch an interrupt in this thread and carry on."""
     user_code = thread.process.code
     for frame in thread.stack.user_frames:
         if handler := syntax.swallowing_handler(user_code.code_of(frame), frame.line):
@@ -63,7 +63,8 @@ def swallow_warning(thread: ThreadView) -> tuple[tuple[str, ...], tuple[str, ...
     """What to add to a finding's `seen` and to its `fix`."""
     if not (handler := swallowing_handler(thread)):
         return (), ()
-    return (f"{handler} will swallow the interrupt.",), ("Write `except Exception:`, which lets an interrupt through.",)
+    better = "except Exception:" if handler.lstrip("` ").startswith("except") else "suppress(Exception)"
+    return (f"{handler} will swallow the interrupt.",), (f"Write `{better}`, which lets an interrupt through.",)
 
 
 def dead_threads(thread: ThreadView) -> list[str]:

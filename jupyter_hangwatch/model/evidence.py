@@ -9,7 +9,7 @@ from jupyter_hangwatch.model.messages import CELL
 from jupyter_hangwatch.model.processes import FileLock, InterruptHandling, Look, Sample, Signal
 from jupyter_hangwatch.model.record import Record
 from jupyter_hangwatch.model.stacks import Dump, Frame, Source
-from jupyter_hangwatch.model.values import DeadThread, Failure, LoopState, Survey, Track, Values
+from jupyter_hangwatch.model.values import DeadThread, Failure, LockIdentities, LoopState, Survey, Track, Values
 from jupyter_hangwatch.model.workers import ChildFacts, Cluster, ClusterAddress, Collective
 
 
@@ -63,6 +63,7 @@ class Context(Record, frozen=True):
     builds: tuple[Build, ...] = ()
     locks: tuple[FileLock, ...] = ()
     packages: tuple[str, ...] = ()  # The folders of the packages whose native code is loaded.
+    handled_signals: tuple[str, ...] = ()  # Of those by which programs are usually woken, the ones that have a handler.
 
 
 class PythonThread(Record, frozen=True):
@@ -90,11 +91,13 @@ class Inside(Record, frozen=True):
     other_tasks: int = 0
     loop_blocked: bool = False  # The cell waits for a coroutine that is queued on the cell's own event loop.
     lock_file: str | None = None
+    lock_is_marker: bool = False  # It is held by creating that file, and not through the system.
     sized: tuple[str, ...] = ()  # Of the names that it was asked about, those that hold a finite collection.
     exits: tuple[WorkerExit, ...] = ()
     dead_threads: tuple[DeadThread, ...] = ()
     cluster: ClusterAddress | None = None  # The one that the cell is waiting for.
     collective: Collective | None = None  # The last that this process began, if it is a rank.
+    waking_signals: tuple[str, ...] | None = None  # Those that may come, and whose handler could end a wait or a loop.
 
 
 class Point(Record, frozen=True):
@@ -179,6 +182,7 @@ class Evidence(Record, frozen=True):
     workers: tuple[WatchedWorker, ...] = ()
     cluster: Cluster | None = None
     cluster_track: Track | None = None
+    lock_identities: tuple[LockIdentities, ...] = ()  # Each thread's outermost frame comes first.
 
     @property
     def now(self) -> float:

@@ -164,3 +164,4 @@ class FileLock(Record, frozen=True):
     holder: int | None = None
     command: str = ""
     exclusive: bool = True
+    is_marker: bool = False  # The system knows of no lock. `holder` has the file open, and None means that nobody has.

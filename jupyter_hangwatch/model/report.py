@@ -148,6 +148,7 @@ class Report(Record, frozen=True):
     ignored_interrupt: bool = False  # The cell was interrupted, and is still running.
     is_put_away: bool = False  # The user has chosen to keep waiting.
     workers: tuple[WorkerRow, ...] = ()
+    wait_on_exit: str = ""  # Says what the cell will wait for, or is waiting for, after a first interrupt.
     gpu_data_warning: str = ""  # Why a rescue could not save the data on the GPU.
 
     @property

@@ -49,6 +49,14 @@ class Values(Record, frozen=True):
     failed_tasks: tuple[str, ...] = ()  # The errors of futures and tasks that the cell's frames can name.
 
 
+class Pace(Enum):
+    """Whether a position moves in equal steps, so that its rate says how long the rest will take."""
+
+    EVEN = "even"
+    UNKNOWN = "unknown"  # Only its values can tell.
+    UNEVEN = "uneven"
+
+
 class Track(Record, frozen=True):
     """How far one loop has got, over time."""
 
@@ -60,6 +68,8 @@ class Track(Record, frozen=True):
     is_outermost: bool = False  # Nothing around it can start it again.
     may_end_early: bool = False
     restarts: int = 0
+    pace: Pace = Pace.EVEN
+    has_unknown_start: bool = False  # It need not have begun at zero.
 
 
 class LoopState(Record, frozen=True):
@@ -76,6 +86,15 @@ class LoopState(Record, frozen=True):
     mutable: tuple[str, ...] = ()  # Of these, the ones that a call could change.
     tasks: tuple[str, ...] = ()
     widgets: tuple[str, ...] = ()
+    arrays: tuple[str, ...] = ()  # Another process may share their memory.
+
+
+class LockIdentities(Record, frozen=True):
+    """Which objects the locks around one frame's line are, in the order of the source. Zero is unknown."""
+
+    tid: int
+    frame: Frame
+    identities: tuple[int, ...]
 
 
 class Failure(Record, frozen=True):

@@ -78,6 +78,8 @@ def offer(report: Report, attempts: Attempts, abilities: Abilities = Abilities()
 def _best_step(report: Report, attempts: Attempts, steps: set[Step]) -> Step:
     """The gentlest that is expected to work, and has not failed."""
     hopeful = {WayOut.INTERRUPT: [Step.INTERRUPT, Step.FORCE], WayOut.FORCE: [Step.FORCE], WayOut.RESTART: []}
+    if report.wait_on_exit and report.way_out is WayOut.INTERRUPT:
+        return Step.INTERRUPT  # Each one ends one wait.
     saves = [] if _has_saved(attempts) else [Step.RESCUE, Step.SAVE]
     order = [*hopeful[report.way_out], Step.END_CULPRIT, *saves, Step.ASK_RESTART, Step.SAVE]
     return next((step for step in order if step in steps and step not in attempts.failed), Step.INTERRUPT)
@@ -113,6 +115,10 @@ def _notice(report: Report, attempts: Attempts, abilities: Abilities) -> str:
     if saved:
         is_next = abilities.restart_by_hand and _has_saved(attempts)
         return f"{saved} To restart, press {abilities.restart_by_hand}." if is_next else saved
+    if report.wait_on_exit and report.way_out is WayOut.INTERRUPT:
+        if attempts.failed:
+            return f"{report.wait_on_exit} Another interrupt should end the cell, and leaves those tasks running."
+        return f"One interrupt is unlikely to be enough: {report.wait_on_exit} A second one should end the cell."
     if attempts.failed:
         obstacle = f"{_NAMES[attempts.failed[-1]]} had no effect. {report.interrupt_obstacle}"
     elif report.way_out is WayOut.INTERRUPT:

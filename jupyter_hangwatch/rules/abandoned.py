@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from jupyter_hangwatch.analysis import phrases, progress
+from jupyter_hangwatch.analysis import lock_identities, phrases, progress
 from jupyter_hangwatch.analysis.frames import find
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.processes import WaitKind
 from jupyter_hangwatch.model.report import Confidence, Finding, Outlook
-from jupyter_hangwatch.model.words import counted
+from jupyter_hangwatch.model.words import code, counted, series
 from jupyter_hangwatch.rules.registry import Family, rule
 
 
@@ -23,13 +23,15 @@ def _what_to_look_for(thread: ThreadView) -> str:
         return "The queue is empty. Have its producer put an end marker, one for each consumer."
     if thread.awaited_threads:
         return "Tell the thread to end before you wait for it, for example with an end marker on its queue."
+    if lock := lock_identities.wanted_by(thread):
+        return f"Look for an earlier `acquire()` of {code(lock.text)} with no `release()`. Using `with` prevents that."
     return "Look for a thread that ended early or was never started, or for a lock that was never released."
 
 
 @rule("abandoned-wait", Family.WAITS, order=20, fallback=True)
 def abandoned_wait(thread: ThreadView) -> Finding | None:
-    """Stalled: a wait has no timeout, and no thread or child is left to end it. It is only quiet if a native thread
-    might still do so."""
+    """Stalled: a wait has no timeout, and no thread or child is left to end it. It is only quiet if a native thread,
+    or the handler of a signal, might still do so."""
     process, stack, peers = thread.process, thread.stack, thread.peers
     # multiprocessing's locks can be released by another process too, but only by one of the same family.
     on_shared_lock = find(stack.frames[:1], r"/multiprocessing/(?:queues|synchronize)\.py$") and thread.waits_in(
@@ -49,13 +51,22 @@ def abandoned_wait(thread: ThreadView) -> Finding | None:
     parked = [peer for peer in peers.in_python if peer.stack.user_frames]
     seen = [f"It waits with no timeout at {stack.quote()}.", *(f"{peer.subject} waits too." for peer in parked[:3])]
     deaths = phrases.dead_threads(thread)
+    fix = phrases.MEND_THE_THREAD if deaths else _what_to_look_for(thread)
     seen += ["No thread of yours is running that could end the wait.", *deaths]
-    alone = not peers.will_run and not thread.reading.hides_wakeups  # Such a system does not list resting threads.
+    if signals := process.waking_signals:
+        seen.append(f"The handler of {series(signals, 3)} could still end it.")
+    # A system that hides wake-ups does not list resting threads either.
+    alone = not peers.will_run and not signals and not thread.reading.hides_wakeups
+    doing = (
+        "for a lock that nothing will release"
+        if lock_identities.wanted_by(thread)
+        else "for a thread that is not there"
+    )
     return Finding(
-        f"{thread.subject} waits, and nothing is left to wake it",
-        "waiting for a thread that is not there",
+        f"{thread.subject} waits, and {'only a signal can' if signals else 'nothing is left to'} wake it",
+        f"waiting {'for a signal' if signals else doing}",
         tuple(seen),
-        (phrases.MEND_THE_THREAD if deaths else _what_to_look_for(thread),),
+        (*["If it is waiting for that signal, keep waiting."] * bool(signals), fix),
         Confidence.LIKELY if alone else Confidence.POSSIBLE,
         Outlook.NEVER if alone else Outlook.OPEN,
         stalled=alone,

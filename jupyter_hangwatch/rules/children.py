@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from jupyter_hangwatch.analysis import phrases, progress, workers
+from jupyter_hangwatch.analysis import lock_identities, phrases, progress, workers
 from jupyter_hangwatch.analysis.frames import find
 from jupyter_hangwatch.analysis.inspection.process import ChildView
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.progress import BACKGROUND
-from jupyter_hangwatch.analysis.source import syntax
 from jupyter_hangwatch.model.evidence import WorkerExit
 from jupyter_hangwatch.model.processes import FileKind, SignalKind, ThreadState, WaitKind
 from jupyter_hangwatch.model.report import Confidence, Finding, Outlook
@@ -40,9 +39,8 @@ def _holds_what_it_wants(child: ChildView) -> bool:
     main = child.main
     if main.wait and main.wait.owner:
         return True
-    frames, user_code = main.stack.user_frames, child.code
-    wanted = [syntax.lock_wanted(user_code.code_of(frame), frame.line) for frame in frames[:1]]
-    return any(lock in syntax.locks_held(user_code.code_of(frame), frame.line) for lock in wanted for frame in frames)
+    wanted = lock_identities.wanted_by(main)
+    return wanted is not None and any(map(wanted.is_same_as, lock_identities.held_by(main)))
 
 
 def _at(child: ChildView) -> str:
@@ -176,7 +174,8 @@ def stuck_worker(thread: ThreadView) -> Finding | None:
     frozen = [
         child
         for child in suspects
-        if _is_frozen(child) or child.main.state is ThreadState.STOPPED or _waits_on_abandoned_lock(child, thread)
+        if child.main.state is ThreadState.STOPPED
+        or (not child.waking_signals and (_is_frozen(child) or _waits_on_abandoned_lock(child, thread)))
     ]
     blocked = [child for child in suspects if child.main.wait and not child.main.is_in_long_sleep]
     if not (child := next(iter(frozen or blocked), None)):

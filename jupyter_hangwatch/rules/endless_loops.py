@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from jupyter_hangwatch.analysis import memory_trend, phrases
 from jupyter_hangwatch.analysis.frames import find
+from jupyter_hangwatch.analysis.inspection.process import with_children
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.loops import endless, estimates, structure
 from jupyter_hangwatch.analysis.source import definitions, syntax
@@ -27,24 +27,32 @@ def _loops(thread: ThreadView) -> Iterator[tuple[LoopState, ast.While]]:
 
 def _may_be_rebound(thread: ThreadView, loop: ast.While) -> bool:
     """Whether some function, which a call, a thread or a signal could run, assigns a name that decides the loop."""
-    return _is_in_any_cell(thread, definitions.rebinding(endless.deciding_names(loop)))
-
-
-def _is_in_any_cell(thread: ThreadView, pattern: re.Pattern[str]) -> bool:
-    return any(pattern.search(source.code) for source in thread.process.evidence.sources.values())
+    return definitions.is_in_any_source(thread, definitions.rebinding(endless.deciding_names(loop)))
 
 
 def _others_run(thread: ThreadView) -> bool:
+    """Whether another thread, or the handler of a signal, may run the user's code."""
     process = thread.process
+    if process.waking_signals:
+        return True
     others = [each for each in process.inside.threads if not each.is_internal and each.tid != thread.tid]
     others = [each for each in others if not (process.main.awaited_threads and each.tid == process.main.tid)]
     return any(not find(process.thread(each.tid).stack.frames, r"/tqdm/_monitor\.py$") for each in others)
 
 
-def _is_caught(thread: ThreadView, state: LoopState) -> bool:
-    """A loop inside a `try` may be meant to end by an exception."""
-    nodes = syntax.around(thread.process.code.code_of(state.frame), state.frame.line)
-    return any(isinstance(node, ast.Try) and node.handlers and node.lineno < state.frame.line for node in nodes)
+def _may_end_by_error(thread: ThreadView, state: LoopState, loop: ast.While) -> bool:
+    """A loop inside a `try` may be meant to end by an exception, and so may one that a signal can cut short."""
+    callers = thread.stack.user_frames if structure.runs_unknown_code(loop) else []
+    callers = [each for each in callers if (each.file, each.function) != (state.frame.file, state.frame.function)]
+    user_code = thread.process.code
+    is_caught = any(syntax.is_guarded(user_code.code_of(frame), frame.line) for frame in (state.frame, *callers))
+    return is_caught or bool(thread.process.waking_signals)
+
+
+def _is_shared(thread: ThreadView, state: LoopState) -> bool:
+    """Whether something outside the loop may change the objects on which its end depends."""
+    has_sharers = bool(state.arrays and with_children(thread).process.children.workers)
+    return has_sharers or _others_run(thread) or definitions.is_in_any_source(thread, definitions.OUTSIDE_CHANGE)
 
 
 def _growth(thread: ThreadView) -> list[str]:
@@ -61,9 +69,9 @@ def widget_wait(thread: ThreadView) -> Finding | None:
     if not thread.runs_cell or any(each.name.startswith("subshell") for each in process.inside.threads):
         return None
     for state, loop in _loops(thread):
-        if state.fixed_since is None or structure.unknown_calls(loop.body) or _others_run(thread):
+        if state.fixed_since is None or structure.runs_unknown_code(loop) or _others_run(thread):
             continue
-        has_callback = _is_in_any_cell(thread, definitions.WIDGET_CALLBACK)
+        has_callback = definitions.is_in_any_source(thread, definitions.WIDGET_CALLBACK)
         if state.widgets or (has_callback and (state.mutable or _may_be_rebound(thread, loop))):
             return Finding(
                 "The cell waits for a widget, which cannot answer while a cell runs",
@@ -90,7 +98,8 @@ def task_wait(thread: ThreadView) -> Finding | None:
             isinstance(node, (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield)) for node in structure.walk([loop])
         )
         asks = {syntax.callee(call) for call in structure.unknown_calls([loop.test])} == {"done"}
-        if state.tasks and thread.runs_cell and is_plain and asks and not structure.has_way_out(loop):
+        only_tasks = state.tasks and set(structure.heading_names(loop)) <= set(state.tasks)
+        if only_tasks and thread.runs_cell and is_plain and asks and not structure.has_way_out(loop):
             return Finding(
                 "The cell waits for a task on the event loop that it is blocking",
                 "in a deadlock",
@@ -108,28 +117,31 @@ def task_wait(thread: ThreadView) -> Finding | None:
 @rule("python-loop", Family.SPINS, order=6, while_active=True)
 def cannot_end(thread: ThreadView) -> Finding | None:
     """Stalled: another turn of a `while` loop would leave all that its end depends on as it is, or its counter moves
-    away from its bound. It is only quiet if the loop may be meant to run until an exception ends it."""
+    away from its bound. It is only quiet if a call in the loop could change those values, or if the loop may be meant
+    to run until an exception or a signal ends it."""
     for state, loop in _loops(thread):
         since = state.receding_since if state.fixed_since is None else state.fixed_since
         calls = structure.unknown_calls(loop.body)
         if since is None or state.widgets or _may_be_rebound(thread, loop):
             continue
-        is_shared = _others_run(thread) or _is_in_any_cell(thread, definitions.OUTSIDE_CHANGE)
-        if state.mutable and (is_shared or _is_passed_on(calls, state.mutable)):
+        if state.mutable and (_is_shared(thread, state) or _is_passed_on(calls, state.mutable)):
             continue
         is_flag = not any(isinstance(node, ast.Compare) for node in ast.walk(loop.test))
-        is_sure = not (calls and (is_flag or state.mutable)) and not _is_caught(thread, state)
-        seen, fix = _explain(state, loop, state.deciding)
+        may_change = bool(state.mutable) and structure.runs_unknown_code(loop)
+        # Another thread can assign a module's variable from outside, with no `global` to show it.
+        may_change |= is_flag and _others_run(thread) and not thread.process.code.is_cell(state.frame)
+        is_sure = not (may_change or (calls and is_flag) or _may_end_by_error(thread, state, loop))
+        seen, fix = _explain(state, loop, may_change)
         deaths = phrases.dead_threads(thread) if state.mutable else []
         fix = "Mend that error, and make the loop also check that the thread is alive." if deaths else fix
         warning, advice = phrases.swallow_warning(thread)
         return Finding(
-            "A loop can never end",
-            "in a loop that cannot end",
+            "A loop can never end" if is_sure else "A loop gets no nearer to its end",
+            "in a loop that cannot end" if is_sure else "in a loop that may not end",
             (f"{thread.process.code.quote(state.frame)} {seen}", *deaths, *_growth(thread), *warning),
             (fix, *advice),
-            Confidence.CERTAIN if is_sure else Confidence.LIKELY,
-            Outlook.NEVER,
+            Confidence.CERTAIN if is_sure else Confidence.POSSIBLE if may_change else Confidence.LIKELY,
+            Outlook.NEVER if is_sure else Outlook.OPEN,
             stalled=is_sure,
             since=since,
             culprits=(thread.tid,),
@@ -146,13 +158,17 @@ def _is_passed_on(calls: Iterable[ast.Call], mutable: Collection[str]) -> bool:
     return any(node.id in mutable for node in used)
 
 
-def _explain(state: LoopState, loop: ast.While, deciding: Sequence[str]) -> tuple[str, str]:
+def _explain(state: LoopState, loop: ast.While, may_change: bool) -> tuple[str, str]:
+    deciding = state.deciding
     if state.fixed_since is None:
         counter = code(structure.heading_names(loop)[0])
         seen = f"cannot become false: {counter} only moves further from its bound."
         if isinstance(getattr(loop.test, "ops", [None])[0], ast.NotEq):
             return seen, "It has stepped over its target. Compare with `<` or `>` rather than `!=`."
         return seen, "Check the sign of the step, and the direction of the comparison."
+    if may_change:
+        seen = f"depends on {series(map(code, deciding), 3)}, in which no change was seen. A call may yet make one."
+        return seen, "If none does, change what the test depends on inside the loop."
     assigned = [name for name in deciding if name in structure.names(loop.body, ast.Store)]
     if not assigned:
         named = series(map(code, deciding), 3)

@@ -9,7 +9,7 @@ from jupyter_hangwatch.analysis import progress
 from jupyter_hangwatch.analysis.frames import find
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.progress import BACKGROUND
-from jupyter_hangwatch.model.processes import WaitKind
+from jupyter_hangwatch.model.processes import FileLock, WaitKind
 from jupyter_hangwatch.model.report import Confidence, Finding
 from jupyter_hangwatch.model.words import code
 from jupyter_hangwatch.rules.registry import Family, rule
@@ -26,12 +26,35 @@ def _polls_for_a_lock(thread: ThreadView) -> bool:
     return bool(in_database) or any(name.startswith(("execute", "commit")) for name in stack.callees)
 
 
+def _holder(thread: ThreadView, lock: FileLock | None) -> tuple[str, str, bool]:
+    """What is known of the holder, what to do, and whether the lock will never be released."""
+    process = thread.process
+    if lock and lock.is_marker and not lock.holder:
+        seen = "No process here holds it or has it open, so it seems left over from one that was killed."
+        return seen, f"If no other container is using it, delete it: {code(f'rm {shlex.quote(lock.path)}')}.", True
+    if not lock or not lock.holder:
+        return (
+            "Its holder is not visible from here.",
+            "Look in the containers and machines that share this folder.",
+            False,
+        )
+    if lock.holder != process.pid:
+        seen = f"Process {lock.holder} holds it, and is alive" + (f": {code(lock.command)}." if lock.command else ".")
+        return seen, "Wait for that process to let go. If it should have done so by now, see what it is doing.", False
+    # A forked child shares the open file, and so the lock.
+    if thread.peers.no_python_can_run and not any(child.reading.forked for child in process.children.workers):
+        fix = "Release or close the lock object that took it earlier, or restart the kernel."
+        return "This kernel holds it itself, through another open file.", fix, True
+    seen = "This kernel holds it through another open file, and some other part of it may yet let go."
+    return seen, "If none will, release or close the lock object that took it earlier.", False
+
+
 @rule("file-lock", Family.WAITS, order=160)
 def file_lock(thread: ThreadView) -> Finding | None:
-    """Stalled: a wait for `flock`, `lockf`, SQLite, `filelock` or torch's build lock. The card names the file, and the
-    process that holds it."""
+    """Quiet: a wait for `flock`, `lockf`, SQLite, `filelock` or torch's build lock. The card names the file, and the
+    process that holds it. It is stalled if the holder is gone, or is this kernel and has no thread left to let go."""
     process, path = thread.process, None
-    locks = process.context.locks
+    locks = [lock for lock in process.context.locks if process.inside.lock_is_marker or not lock.is_marker]
     if is_blocked := thread.waits_in(WaitKind.FILE_LOCK):
         path = next((file.target for file in thread.awaited_files), None)
     elif thread.is_busy:
@@ -43,24 +66,14 @@ def file_lock(thread: ThreadView) -> Finding | None:
     if not path:
         return None
     lock = next((lock for lock in locks if lock.path == path), None)
-    if lock and lock.holder == process.pid:
-        seen = "This kernel holds it itself, through another open file."
-        fix = "Release or close the lock object that took it earlier, or restart the kernel."
-    elif lock and lock.holder:
-        seen = f"Process {lock.holder} holds it" + (f": {code(lock.command)}." if lock.command else ".")
-        fix = f"Wait for that process, or end it if it is stuck: {code(f'kill {lock.holder}')}."
-    elif is_blocked:
-        seen, fix = "Its holder is not visible from here.", "Look for it on the machines that share this file system."
-    else:
-        seen = "No process here holds a lock on it, so it may be left over from one that was killed."
-        fix = f"If nothing else is using it, delete it: {code(f'rm {shlex.quote(path)}')}."
+    seen, fix, is_stalled = _holder(thread, lock)
     return Finding(
         f"{thread.subject} waits for a file lock",
         "waiting for a file lock",
         (f"The lock is {code(path)}.", seen),
         (fix,),
         Confidence.CERTAIN if is_blocked or process.inside.lock_file else Confidence.LIKELY,
-        stalled=True,
+        stalled=is_stalled,
         # If the holder is our own child or thread and it is at work, that is progress.
         despite=BACKGROUND - {progress.CHILDREN, progress.THREADS} | {progress.NEW_CODE, progress.OWN_WRITES},
         since=thread.stack.held_since(lambda stack: process.code.user_frames(stack) == thread.stack.user_frames),

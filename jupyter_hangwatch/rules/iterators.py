@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 
 from jupyter_hangwatch.analysis import libraries, memory_trend
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.loops import structure
 from jupyter_hangwatch.analysis.progress import CHURN, MEMORY, NEW_CODE, THREADS
-from jupyter_hangwatch.analysis.source import syntax
+from jupyter_hangwatch.analysis.source import definitions, syntax
 from jupyter_hangwatch.model.report import Confidence, Finding, Outlook
 from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.model.words import code
@@ -32,17 +33,17 @@ def _consumed_at(thread: ThreadView, frame: Frame) -> Finding | None:
     consumers = [call for call in syntax.calls(source, frame.line) if syntax.callee(call) in _CONSUMERS]
     iterables = [loop.iter for loop in syntax.loops(source, frame.line) if not isinstance(loop, ast.While)]
     iterator = next(filter(None, (syntax.endless_iterator(node, source) for node in [*consumers, *iterables])), None)
-    if not iterator:
+    if not iterator or _is_users_own(thread, iterator):
         return None
     # `sum` or `list` cannot stop early. `next`, `any` and a loop can, when they find what they look for.
-    exhausts = any(syntax.callee(call) not in ("next", "any", "all") for call in consumers if _feeds(call, source))
+    exhausts = any(syntax.callee(call) not in ("next", "any", "all") for call in consumers if _feeds(call))
     displays = (ast.ListComp, ast.SetComp, ast.DictComp)
     built = [node for node in syntax.around(source, frame.line) if isinstance(node, displays)]
-    exhausts |= any(_is_endless(node.generators[0].iter, source) for node in built)
+    exhausts |= any(syntax.is_endless(node.generators[0].iter) for node in built)
     return Finding(
         "An iterator with no end is being consumed",
         "consuming an endless iterator",
-        (f"{thread.process.code.quote(frame)} draws on {code(iterator)}, which never runs out.",),
+        (f"{thread.process.code.quote(frame)} draws on {code(ast.unparse(iterator))}, which never runs out.",),
         ("Take a bounded part of it: `itertools.islice(iterator, n)`.",),
         Confidence.LIKELY if exhausts else Confidence.POSSIBLE,
         Outlook.NEVER if exhausts else Outlook.OPEN,
@@ -52,19 +53,26 @@ def _consumed_at(thread: ThreadView, frame: Frame) -> Finding | None:
     )
 
 
-def _feeds(call: ast.Call, source: str) -> bool:
+def _feeds(call: ast.Call) -> bool:
     """Whether the endless iterator goes to this call with nothing between them that could cut it short."""
     argument = call.args[0] if call.args else None
     while isinstance(argument, ast.Call) and syntax.callee(argument) in ("map", "filter", "enumerate"):
-        argument = argument.args[-1] if argument.args else None
+        argument = argument.args[-1] if 0 < len(argument.args) <= 2 else None
     if isinstance(argument, ast.GeneratorExp):
         argument = argument.generators[0].iter
-    return _is_endless(argument, source)
+    return syntax.is_endless(argument)
 
 
-def _is_endless(node: ast.expr | None, source: str) -> bool:
-    is_direct = isinstance(node, ast.Call) and syntax.callee(node) in ("count", "cycle", "repeat")
-    return bool(node and is_direct and syntax.endless_iterator(node, source))
+def _is_users_own(thread: ThreadView, iterator: ast.Call) -> bool:
+    """Whether a name such as `count` may mean something other than what `itertools` has."""
+    name = structure.root_name(iterator.func) or ""
+    if name in ("itertools", "iter"):
+        return False
+    sources = thread.process.evidence.sources.values()
+    lines = [line for source in sources for line in definitions.binding(name).findall(source.code)]
+    return not lines or not all(
+        re.match(r"\s*(?:from itertools import|import .*\bitertools as)", line) for line in lines
+    )
 
 
 @rule("endless-iterator", Family.SPINS, order=270)
@@ -113,7 +121,7 @@ def _endless_source(thread: ThreadView, frame: Frame, iterable: ast.expr) -> str
         iterable = iterable.args[0]
     if isinstance(iterable, ast.Name) and len(values := syntax.assigned(source, {iterable.id})) == 1:
         iterable = values[0]
-    if _is_endless(iterable, source):
+    if isinstance(iterable, ast.Call) and syntax.is_endless(iterable) and not _is_users_own(thread, iterable):
         return ast.unparse(iterable)
     modules = (syntax.parse(each.code) for each in thread.process.evidence.sources.values())
     name = iterable.func.id if isinstance(iterable, ast.Call) and isinstance(iterable.func, ast.Name) else None

@@ -6,8 +6,9 @@ import re
 
 from jupyter_hangwatch.analysis.frames import find, library_name
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
+from jupyter_hangwatch.analysis.lock_identities import Lock, held_by, wanted_by
 from jupyter_hangwatch.analysis.progress import BACKGROUND
-from jupyter_hangwatch.analysis.source import syntax
+from jupyter_hangwatch.analysis.source.locks import Role
 from jupyter_hangwatch.model.report import Confidence, Finding, Outlook
 from jupyter_hangwatch.model.words import code
 from jupyter_hangwatch.rules.registry import Family, rule
@@ -44,7 +45,7 @@ def _depends_on(thread: ThreadView, others: list[ThreadView]) -> bool:
         tid = joined
     if tid in tids or thread.process.gil.holder in tids:
         return True
-    return tid == thread.tid and thread.waits_for_ever and all(peer.is_parked for peer in thread.peers.will_run)
+    return tid == thread.tid and thread.waits_for_ever and thread.peers.no_python_can_run
 
 
 @rule("deadlock", Family.WAITS, order=170)
@@ -93,7 +94,7 @@ def executor_self_wait(thread: ThreadView) -> Finding | None:
         if find(peer.stack.frames, "/concurrent/futures/thread", "_worker"):
             pools.setdefault(re.sub(r"_\d+$", "", peer.name), []).append(peer)
     # If anything else is at work, the futures may belong to another pool.
-    if not thread.peers.python_is_blocked or thread.process.children.workers:
+    if not thread.peers.no_python_can_run or thread.process.children.workers:
         return None
     for workers in pools.values():
         if all(map(_waits_for_future, workers)) and _depends_on(thread, workers):
@@ -106,35 +107,22 @@ def executor_self_wait(thread: ThreadView) -> Finding | None:
     return None
 
 
-def _locks_held(thread: ThreadView, only_by_with: bool = False) -> set[str]:
-    """The locks that a thread has taken, going by its source code."""
-    user_code, frames = thread.process.code, set(thread.stack.user_frames)
-    if only_by_with:
-        return {lock for frame in frames for lock in syntax.locks_entered(user_code.code_of(frame), frame.line)}
-    return {lock for frame in frames for lock in syntax.locks_held(user_code.code_of(frame), frame.line)}
+def _holds_for_good(holder: ThreadView, wanted: Lock) -> bool:
+    """Whether it holds that lock, and nothing else can release it.
 
-
-def _wanted_and_held(thread: ThreadView) -> tuple[str | None, set[str]]:
-    """The lock that a blocked thread is taking, and those that it has taken."""
-    if not thread.stack.frames or not thread.waits_for_ever:
-        return None, set()
-    # Only the innermost frame can be entering a `with`. An outer one has entered it already, or is leaving it.
-    frame = thread.stack.frames[0]
-    return syntax.lock_wanted(thread.process.code.code_of(frame), frame.line), _locks_held(thread)
+    Acquiring a lock twice is also a way to wait for another thread. A `with` block does not expect to be helped out.
+    """
+    roles = {lock.role for lock in held_by(holder) if lock.is_same_as(wanted)}
+    return Role.ENTERED in roles or (bool(roles) and holder.peers.no_python_can_run)
 
 
 @rule("deadlock", Family.WAITS, order=200)
 def relock(thread: ThreadView) -> Finding | None:
-    """Stalled: a thread waits for a lock that it already holds."""
+    """Stalled: a thread waits for the very lock that it holds."""
     for waiter in (thread, *thread.peers.all):
-        wanted, held = _wanted_and_held(waiter)
-        if wanted not in held:
-            continue
-        # Acquiring a lock twice is also a way to wait for a signal, so no other thread may be able to run.
-        # That does not go for a lock held by `with`, which is released only at the end of its block.
-        is_sure = thread.peers.python_is_blocked or wanted in _locks_held(waiter, only_by_with=True)
-        if is_sure and _depends_on(thread, [waiter]):
-            seen = [_waiting_at(waiter), f"It already holds {code(wanted)}."]
+        wanted = wanted_by(waiter)
+        if wanted and _holds_for_good(waiter, wanted) and _depends_on(thread, [waiter]):
+            seen = [_waiting_at(waiter), f"It already holds {code(wanted.text)}."]
             fix = "Use `threading.RLock()`, which the thread that holds it may take again."
             return _deadlock(thread, "A thread waits for a lock that it holds itself", seen, fix, False, [waiter])
     return None
@@ -146,11 +134,14 @@ def _threads_deadlocked(thread: ThreadView, stuck: list[ThreadView], fix: str) -
 
 
 def _holding_and_wanting(thread: ThreadView) -> list[ThreadView]:
-    """The threads that each hold a lock and wait for another, if this thread depends on them."""
-    holding = [each for each in (thread, *thread.peers.all) if all(_wanted_and_held(each))]
-    # Two threads may each hold a lock, and merely queue behind a third that is still at work with one.
-    active_holders = (_locks_held(peer) for peer in thread.peers.all if not peer.waits_for_ever)
-    return holding if len(holding) > 1 and not any(active_holders) and _depends_on(thread, holding) else []
+    """The threads that each hold a lock and will never get the one that they want, if this thread depends on them."""
+    wanted = {each: lock for each in (thread, *thread.peers.all) if (lock := wanted_by(each)) and held_by(each)}
+    stuck = list(wanted)
+    # If nothing at all can run, it does not matter which lock is which.
+    if not (thread.waits_for_ever and thread.peers.no_python_can_run):
+        while free := [each for each in stuck if not any(_holds_for_good(other, wanted[each]) for other in stuck)]:
+            stuck = [each for each in stuck if each not in free]
+    return stuck if len(stuck) > 1 and _depends_on(thread, stuck) else []
 
 
 @rule("deadlock", Family.WAITS, order=210)
@@ -165,14 +156,15 @@ def crossed_locks(thread: ThreadView) -> Finding | None:
 @rule("deadlock", Family.WAITS, order=220)
 def mutual_wait(thread: ThreadView) -> Finding | None:
     """Stalled: threads wait for each other in some other way, as when a thread is joined during an import."""
-    if not (thread.is_parked or thread.stack.awaiting) or thread.peers.will_run or thread.process.children.workers:
+    process = thread.process
+    if not thread.waits_for_ever or thread.peers.will_run or process.waking_signals or process.children.workers:
         return None
     stuck = [peer for peer in thread.peers.all if peer.stack.user_frames and peer.waits_for_ever]
     tids = {peer.tid for peer in stuck}
-    wanted, held = _wanted_and_held(thread)
-    joined = any(each.tid == thread.tid and each.joining in tids for each in thread.process.inside.threads)
+    wanted, held = wanted_by(thread), held_by(thread)
+    joined = any(each.tid == thread.tid and each.joining in tids for each in process.inside.threads)
     importing = all(find(each.stack.frames, "<frozen importlib") for each in (thread, *stuck[:1]))
-    mutual = len(stuck) > 1 or (joined and importing) or (held and any(_wanted_and_held(peer)[0] for peer in stuck))
+    mutual = len(stuck) > 1 or (joined and importing) or (held and any(map(wanted_by, stuck)))
     # Idle consumers of one queue wait for ever too, but not for each other.
     if not (mutual and (joined or wanted)) or _holding_and_wanting(thread):
         return None

@@ -76,8 +76,8 @@ def timing_loop(thread: ThreadView) -> Finding | None:
         "in TVM's timing loop",
         tuple(seen),
         (
-            "An operation that measures zero time never gets there. Bound it with `limit_zero_time_iterations=100`.",
-            "Or pass `min_repeat_ms=0`.",
+            "An operation that measures zero time never gets there. Pass `min_repeat_ms=0`.",
+            "If you have raised `limit_zero_time_iterations`, put it back to its default of 100.",
         ),
         Confidence.LIKELY if overdue else Confidence.POSSIBLE,
         stalled=overdue,

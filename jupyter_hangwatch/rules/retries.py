@@ -71,6 +71,9 @@ def active_polling(thread: ThreadView) -> Finding | None:
         helpers = [evidence.signs.get(sign, 0.0) for sign in (progress.THREADS, progress.FILES, progress.GPU)]
         if thread.peers.busy or any(child.main.is_busy for child in thread.process.children.workers):
             return None
+        # What its test reads may move although no variable does, as an item of an array can.
+        own = (track for track in evidence.tracks if track.key.startswith(f"{state.frame.file}:{state.frame.line}:"))
+        helpers += [at for track in own for at, _ in track.points[1:]]
         warning, advice = phrases.swallow_warning(thread)
         return Finding(
             "A loop keeps checking for something that has not happened",

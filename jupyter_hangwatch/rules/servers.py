@@ -28,15 +28,24 @@ class _Blocker(NamedTuple):
 
 
 _FRAMES = (
-    _Blocker(r"/dash/dash\.py$", "run|run_server", "Dash's server", 'Pass `jupyter_mode="inline"` to `run`.'),
+    # Dash blocks only where its support for notebooks is off, and it then ignores `jupyter_mode`.
+    _Blocker(r"/dash/dash\.py$", "run|run_server", "Dash's server", _IN_A_THREAD.format("app.run")),
     _Blocker(
-        r"/gradio/", "block_thread", "Gradio's server", "Leave out `debug=True`, or pass `prevent_thread_lock=True`."
+        r"/gradio/",
+        "block_thread",
+        "Gradio's server",
+        "Leave out `debug=True` and any `block_thread()`, and unset `GRADIO_DEBUG`.",
     ),
     _Blocker(r"/flask/app\.py$", "run", "Flask's server", _IN_A_THREAD.format("app.run")),
     _Blocker(
         r"/uvicorn/server\.py$", "run|serve", "uvicorn", "Start it as a task: `asyncio.create_task(server.serve())`."
     ),
-    _Blocker(r"/socketserver\.py$", "serve_forever", "a server", _IN_A_THREAD.format("server.serve_forever")),
+    _Blocker(
+        r"/socketserver\.py$|/websockets/sync/",
+        "serve_forever",
+        "a server",
+        _IN_A_THREAD.format("server.serve_forever"),
+    ),
     _Blocker(
         r"/waitress/|/bottle\.py$|/cherrypy/|/gevent/",
         "serve|run|block|serve_forever",

@@ -9,7 +9,7 @@ from jupyter_hangwatch.analysis import progress, schedule, waiting
 from jupyter_hangwatch.analysis.inspection.process import cell_thread
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.evidence import Evidence
-from jupyter_hangwatch.model.report import Cause, Report, State
+from jupyter_hangwatch.model.report import Cause, Report, State, WayOut
 from jupyter_hangwatch.verdict import (
     places,
     postmortem,
@@ -67,6 +67,7 @@ def judge(evidence: Evidence, later: float = 0.0, detail: Detail = Detail.IF_TRO
         stacks=shown_stacks.shown(cell, (each for cause in causes for each in cause.culprits), in_full),
         interrupt_obstacle=ways_out.interrupt_obstacle(cell, way_out),
         way_out=way_out,
+        wait_on_exit=ways_out.wait_on_exit(cell) if way_out is not WayOut.RESTART else "",
         culprit=ways_out.culprit(cell, causes),
         ignored_interrupt=ways_out.outlived_interrupt(cell)
         or (evidence.was_interrupted and not evidence.interrupted_at),

@@ -87,7 +87,7 @@ def _in_words(track: Track, estimate: estimates.Estimate) -> str:
         return f"{number:,.0f}" if number >= 100 or number == int(number) else f"{number:.3g}"
 
     done = " of ".join(amount(each) for each in (track.points[-1][1], track.total) if each is not None)
-    parts = [done if track.unit == "bytes" else f"{done} {track.unit}"]
+    parts = [done if track.unit in ("bytes", "") else f"{done} {track.unit}"]
     if rate := estimate.rate:
         parts.append(f"{amount(rate)} a second" if rate >= 1 else f"{rough_duration(1 / rate)} each")
         parts[-1] += " and slowing down" if estimate.is_slowing else ""

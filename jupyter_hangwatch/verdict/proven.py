@@ -14,12 +14,13 @@ _PATIENCE = 1.5
 
 
 def is_suspected(evidence: Evidence) -> bool:
-    """The cell waits for a lock with no timeout, and there is no thread or child left that could run."""
+    """The cell waits for a lock with no timeout, and no thread, child or signal handler is left that could run."""
     wait = evidence.samples[-1].thread.wait if evidence.looks else None
     if not (evidence.run.has_default_patience and wait and wait.kind is WaitKind.LOCK):
         return False
     cell = cell_thread(_hurried(evidence))
-    return cell.waits_for_ever and not (cell.peers.will_run or cell.process.children.workers or cell.reading.hides_wait)
+    may_run = cell.peers.will_run or cell.process.children.workers or cell.process.waking_signals
+    return cell.waits_for_ever and not (may_run or cell.reading.hides_wait)
 
 
 def run_with_short_patience(evidence: Evidence) -> Run | None:

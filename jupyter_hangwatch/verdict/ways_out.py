@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Sequence
 
-from jupyter_hangwatch.analysis import phrases
+from jupyter_hangwatch.analysis import phrases, workers
 from jupyter_hangwatch.analysis.frames import find, library_name
 from jupyter_hangwatch.analysis.inspection.children import is_pool_worker
 from jupyter_hangwatch.analysis.inspection.process import with_children
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
+from jupyter_hangwatch.analysis.loops import scopes
+from jupyter_hangwatch.analysis.source import syntax
 from jupyter_hangwatch.model.processes import InterruptHandling, ThreadState
 from jupyter_hangwatch.model.report import Cause, Culprit, WayOut
+from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.model.words import basename, clip, code
 
 _EFFECT_SECONDS = 3.0
@@ -91,7 +95,30 @@ def interrupt_obstacle(cell: ThreadView, way_out: WayOut) -> str:
         frame = cell.stack.library_frame
         call = f"this call into {code(library_name(frame))}" if frame else "this call"
         return f"Python acts on an interrupt only when native code returns, and {call} has not."
-    return "The cell is still running, so some code caught it, or native code went back to its wait."
+    return "The cell is still running. Some code caught it or is still cleaning up, or native code went on waiting."
+
+
+def wait_on_exit(cell: ThreadView) -> str:
+    """Leaving a `with` block of an executor waits for its tasks, which an interrupt does not stop."""
+    process, frames = cell.process, cell.stack.frames
+    if find(frames, "/concurrent/futures/", "shutdown"):
+        is_ending = process.evidence.was_interrupted
+        return f"The cell now waits in `shutdown` for the executor's tasks, at {cell.stack.quote()}." * is_ending
+    has_tasks = any(find(peer.stack.frames, r"/concurrent/futures/thread\.py$", "run") for peer in cell.peers.all)
+    has_tasks |= any(not workers.is_idle(child) for child in process.children.workers if is_pool_worker(child.reading))
+    for frame in cell.stack.user_frames if has_tasks else ():
+        for node in syntax.around(process.code.code_of(frame), frame.line):
+            if isinstance(node, ast.With) and any(_is_executor(cell, frame, item.context_expr) for item in node.items):
+                return f"{process.code.quote(frame, node.lineno)} will then wait for its running tasks."
+    return ""
+
+
+def _is_executor(cell: ThreadView, frame: Frame, entered: ast.expr) -> bool:
+    if isinstance(entered, ast.Call):
+        return syntax.callee(entered).endswith("PoolExecutor")
+    own = scopes.by_thread(cell.process.evidence.values).get(cell.tid, [])
+    values = (scope.values.get(ast.unparse(entered)) for scope in own if scope.frame.file == frame.file)
+    return any(value and value.text.endswith("PoolExecutor") for value in values)
 
 
 def culprit(cell: ThreadView, causes: Sequence[Cause]) -> Culprit | None:

@@ -117,7 +117,8 @@ class StatusWriter:
         place = "".join(f" at {place['label']}" for place in verdict["where"][:1])
         kept = f"Snapshot: {path}" if path else "Its snapshot could not be written."
         name = self._kernel.origin.notebook or f"kernel {self._kernel.pid}"
-        line = f"[hangwatch] {name}{place}: {verdict['headline']} ({verdict['causes'][0]}). {kept}"
+        cause = "".join(f" ({each})" for each in verdict["causes"][:1])
+        line = f"[hangwatch] {name}{place}: {verdict['headline']}{cause}. {kept}"
         with contextlib.suppress(OSError):
             print(printable(" ".join(line.split())), file=sys.stderr, flush=True)
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
 
-from jupyter_hangwatch.analysis.source import cells, syntax
+from jupyter_hangwatch.analysis.source import cells, locks, syntax
 from jupyter_hangwatch.model.stacks import Source
 
 FILLER = st.lists(st.sampled_from(["", "x = 1", "# é", "!ls", "y = !ls \\\n -l", "%time z = \\\n 1", "a = 1 + \\\n 2"]))
@@ -57,6 +57,33 @@ def test_a_handler_does_not_catch_what_is_raised_inside_itself():
     assert syntax.swallowing_handler("try:\n    work()\nexcept:\n    sleep(1)", 4) is None
 
 
-def test_locks_held_follow_acquire_and_release():
-    code = "a.acquire()\nb.acquire()\na.release()\nwith c:\n    d.acquire()"
-    assert (syntax.locks_held(code, 5), syntax.lock_wanted(code, 5)) == ({"b", "c"}, "d")
+@pytest.mark.parametrize(
+    ("header", "loop", "swallows"),
+    [
+        ("suppress(BaseException)", "outside", True),
+        ("contextlib.suppress(OSError, KeyboardInterrupt)", "outside", True),
+        ("suppress(Exception)", "outside", False),
+        ("suppress(KeyboardInterrupt)", "inside", False),
+    ],
+)
+def test_which_suppressions_swallow_an_interrupt(header, loop, swallows):
+    first, second = ("while True", f"with {header}")[:: 1 if loop == "outside" else -1]
+    assert bool(syntax.swallowing_handler(f"{first}:\n    {second}:\n        work()", 3)) == swallows
+
+
+@pytest.mark.parametrize(
+    ("code", "held", "wanted"),
+    [
+        ("a.acquire()\nb.acquire()\na.release()\nwith c:\n    d.acquire()", ["b", "c"], "d"),
+        ("a.acquire(); a.acquire()", ["a"], "a"),
+        ("with a, b: pass", ["a"], "b"),
+        ("with a: queue.get()", ["a"], None),
+        ("with a:\n    a.release()\n    a.acquire()", [], "a"),
+        ("node.lock.acquire()\nnode = node.next\nnode.lock.acquire()", [], "node.lock"),
+        ("if x:\n    a.acquire()\nelse:\n    a.acquire()", [], "a"),
+    ],
+)
+def test_the_locks_that_are_held_and_wanted_on_the_last_line(code, held, wanted):
+    found = locks.mentions(code, code.count("\n") + 1)
+    assert [each.text for each in found if each.role is not locks.Role.WANTED] == held
+    assert next((each.text for each in found if each.role is locks.Role.WANTED), None) == wanted

@@ -8,6 +8,10 @@ from support.rig import CUDA_HANG, REGEX_HANG, SWALLOWING_HANG, TIMEOUT, load, w
 
 from jupyter_hangwatch.platforms.linux import process, signals
 
+SUPPRESSING_HANG = (
+    "import contextlib, time\nwhile True:\n    with contextlib.suppress(BaseException):\n        time.sleep(0.4)"
+)
+
 
 def draw_a_traceback(kernel):
     """The first takes IPython long enough, on a busy machine, to pass for a cell that went on."""
@@ -22,6 +26,7 @@ def test_the_card_says_beforehand_whether_an_interrupt_will_work(kernel):
     for code, forecast, step in [
         (REGEX_HANG, "An interrupt is likely to work", "Interrupt"),
         (SWALLOWING_HANG, "unlikely to work. `except:` (In [3], line 5) catches `KeyboardInterrupt`", "Force stop"),
+        (SUPPRESSING_HANG, "unlikely to work. `with contextlib.suppress(BaseException):`", "Force stop"),
     ]:
         cell = kernel.start(code)
         cell.report(says(forecast))
@@ -33,15 +38,27 @@ def test_the_card_says_beforehand_whether_an_interrupt_will_work(kernel):
 
 
 def test_force_stop_is_offered_once_an_interrupt_has_failed_for_an_unseen_reason(kernel):
-    cell = kernel.start(
-        "import contextlib, time\nwhile True:\n    with contextlib.suppress(BaseException):\n        time.sleep(0.4)"
-    )
+    kernel.run("class Forgiving:\n    def __enter__(self): pass\n    def __exit__(self, *error): return True")
+    cell = kernel.start("import time\nwhile True:\n    with Forgiving():\n        time.sleep(0.4)")
     cell.button("Interrupt")
     assert "Force stop" not in cell.labels()
     cell.click("Interrupt")
     cell.report(says("The interrupt had no effect"))
     cell.click("Force stop")
     assert cell.finish().error == "ForcedInterrupt"
+
+
+def test_the_card_says_that_an_executor_takes_a_second_interrupt(kernel):
+    kernel.run("import threading\nfrom concurrent.futures import ThreadPoolExecutor\nnever = threading.Event()")
+    draw_a_traceback(kernel)
+    for entered in ("ThreadPoolExecutor() as pool", "pool"):
+        cell = kernel.start(f"pool = ThreadPoolExecutor()\nwith {entered}:\n    pool.submit(never.wait).result()")
+        cell.report(says(f"One interrupt is unlikely to be enough: `with {entered}:`"))
+        cell.click("Interrupt")
+        assert "caught" not in cell.report(says("now waits in `shutdown`"))["text"]
+        cell.click("Interrupt")
+        assert cell.finish().error == "KeyboardInterrupt"
+    kernel.run("never.set()")
 
 
 SET_UP = """

@@ -89,6 +89,7 @@ class Case:
 
     def check(self, reports, values):
         """Asserts that the reports which the user saw, in order, are what the case expects."""
+        assert not [text for text in self.all("never-says") if any(text in each["text"] for each in reports)]
         if self.is_healthy:
             alarms = [each["text"] for each in reports if self.state == "silent" or each["state"] == "stalled"]
             assert not alarms, alarms[0]
@@ -97,7 +98,6 @@ class Case:
         assert first is not None, reports[-1]["text"] if reports else "there was no report"
         assert not self.lines or reports[first]["line"] in self.lines, reports[first]["text"]
         assert self.state == "stalled" or all(each["state"] != "stalled" for each in reports)
-        assert not [text for text in self.all("never-says") if any(text in each["text"] for each in reports)]
         done = [each["progress"]["done"] for each in reports[first:] if self.all("total") and "progress" in each]
         assert done == sorted(done)
         # The verdict holds, through the native dump and whatever the card itself causes.

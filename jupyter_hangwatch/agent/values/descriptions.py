@@ -70,7 +70,7 @@ def _small_content(value: Any) -> str:
 def error_text(value: Any, depth: int = 2) -> str:
     """Such as "KeyError: 'region'" or "HTTP 429". Empty for anything that is no error."""
     kind = kind_of(value)
-    if kind.is_a("requests", "Response") or kind.is_a("httpx", "Response") or kind.is_a("botocore", "AWSResponse"):
+    if any(kind.is_a(each, "Response", "AWSResponse") for each in ("requests", "httpx", "httpx2", "botocore")):
         return _status_text(attribute_or(value, "status_code"))
     if kind.is_a("urllib3", "BaseHTTPResponse", "HTTPResponse"):
         return _status_text(attribute_or(value, "status"))

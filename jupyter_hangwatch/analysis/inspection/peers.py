@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class PeersView:
     def __init__(self, thread: ThreadView) -> None:
-        process = thread.process
+        self._process = process = thread.process
         self.all = [peer for peer in process.threads if peer is not thread and peer.tid not in process.internal_tids]
 
     @cached_property
@@ -34,6 +34,11 @@ class PeersView:
     def python_is_blocked(self) -> bool:
         """Whether none of those with Python frames can run until another thread wakes it."""
         return all(peer.waits_for_ever for peer in self.in_python)
+
+    @cached_property
+    def no_python_can_run(self) -> bool:
+        """Neither in one of them, nor in the handler of a signal."""
+        return self.python_is_blocked and not self._process.waking_signals
 
 
 def _is_housekeeping(thread: ThreadView) -> bool:

@@ -89,6 +89,11 @@ class ProcessView(abc.ABC):
         known = {thread.tid for thread in self.inside.threads if thread.is_internal}
         return known | {thread.tid for thread in self.reading.threads if thread.name.startswith("ZMQbg")}
 
+    @property
+    def waking_signals(self) -> tuple[str, ...]:
+        """Those whose handlers could end a wait or a loop. The process itself knows best, if it has answered."""
+        return self.context.handled_signals if self.inside.waking_signals is None else self.inside.waking_signals
+
     @cached_property
     def children(self) -> ChildrenView:
         return ChildrenView(self)
@@ -154,6 +159,11 @@ class ChildView(ProcessView):
         """The main thread, unless only another one is in the user's code."""
         tids = [stack.tid for dump in self.dumps for stack in dump.stacks if stack.tid in self._readings]
         return next((t for t in (self.main, *map(self.thread, tids)) if t.stack.user_frames), self.main)
+
+    @property
+    def waking_signals(self) -> tuple[str, ...]:
+        watched = (worker.evidence.context for worker in self.evidence.workers if worker.pid == self.pid)
+        return next((context.handled_signals for context in watched), ())
 
     @property
     def is_python(self) -> bool:

@@ -11,6 +11,8 @@ ENTRIES = (
         r"/botocore/paginate\.py$",
         "__iter__",
         "This lists the whole bucket, a thousand keys for each request. Pass a `Prefix` to narrow it.",
-        when="'Bucket' in self._op_kwargs and 'Prefix' not in self._op_kwargs",
+        # Of a bucket's listings, only those of its keys have `MaxKeys`.
+        when="self._limit_key == 'MaxKeys' and self._max_items is None and self._page_size is None"
+        " and not (self._op_kwargs.get('Prefix') or self._op_kwargs.get('Delimiter'))",
     ),
 )

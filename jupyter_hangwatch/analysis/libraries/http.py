@@ -1,4 +1,4 @@
-"""requests and httpx."""
+"""requests, httpx and httpx2."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ ENTRIES = (
     ),
     Advice(
         "httpx_without_timeout",
-        r"/httpx/_client\.py$",
+        r"/httpx2?/_client\.py$",
         "send",
         "This request has `timeout=None`, so httpx will wait for ever for a server that does not answer.",
         when="request.extensions['timeout']['read'] is None",

@@ -33,7 +33,7 @@ ENTRIES = (
         _TRAINER,
         "predict",
         "`predict` sets up a whole pipeline on every call. Pass it all the inputs at once, or call `model(x)`.",
-        when="len(x) <= 32",
+        when="epoch_iterator.data_adapter._num_samples <= 32",
         in_loop=True,
     ),
 )

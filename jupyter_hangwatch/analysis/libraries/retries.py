@@ -7,5 +7,10 @@ from jupyter_hangwatch.analysis.libraries.entries import Retry
 ENTRIES = (
     Retry(r"/tenacity/", "__call__", ("retry_state.outcome._exception",), "retry_state.attempt_number"),
     Retry(r"/urllib3/util/retry\.py$", "sleep", ("self.history[-1][2]", "response"), "len(self.history)"),
-    Retry(r"/(?:openai|anthropic)/_base_client\.py$", "request", ("response",), "retries_taken + 1"),
+    Retry(
+        r"/(?:openai|anthropic)/_base_client\.py$",
+        "_?request|_request_with_retries",
+        ("response",),
+        "retries_taken + 1",
+    ),
 )

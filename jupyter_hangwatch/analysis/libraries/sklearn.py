@@ -38,6 +38,6 @@ ENTRIES = (
         _SEARCH,
         "evaluate_candidates",
         "The search fits one model at a time. `n_jobs=-1` uses every core.",
-        when="self.n_jobs is None",
+        when="self.n_jobs is None and parallel.n_jobs == 1",  # `parallel_config` can give it more.
     ),
 )

@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jupyter_hangwatch.analysis.loops import structure
+from jupyter_hangwatch.analysis.loops import aliases, structure
 from jupyter_hangwatch.analysis.loops.structure import leaves_function, names, root_name, unknown_calls, walk
 
 _JUMPS = (ast.Continue, ast.Break, ast.Return, ast.Raise)
@@ -35,6 +35,7 @@ class Proof(NamedTuple):
     deciding: tuple[str, ...]  # The variables on which the loop's end depends.
     is_fixed: str | None
     is_receding: str | None  # A counter is past its bound, or on the wrong side of it, and only moves further away.
+    is_unaliased: str | None = None  # See `aliases.unaliased`. It matters if any deciding value is mutable.
 
 
 @functools.lru_cache(maxsize=256)
@@ -65,7 +66,25 @@ def _proof(loop: ast.While, effects: Sequence[Effect]) -> Proof:
     if not is_possible or any(isinstance(node, ast.NamedExpr) for node in walk([loop])):
         return Proof(tuple(deciding), None, None)
     fixed = " and ".join([f"not not ({ast.unparse(loop.test)})", *map(_changes_nothing, relevant)])
-    return Proof(tuple(deciding), fixed if len(fixed) <= _LONGEST else None, _recedes(loop.test, relevant))
+    used = [loop.test, *(part for effect in relevant for part in (*effect.guards, effect.target, effect.value) if part)]
+    is_unaliased = aliases.unaliased(loop, deciding, used)
+    return Proof(
+        tuple(deciding), fixed if len(fixed) <= _LONGEST else None, _recedes(loop.test, relevant), is_unaliased
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def conditions_passed(loop: ast.While, line: int) -> tuple[str, ...]:
+    """Those that held on the way to a line. A proof is about whole turns, so it is void if one no longer does."""
+    found = []
+    for node in walk([loop]):
+        for block in (getattr(node, name, None) for name in ("body", "orelse", "finalbody")):
+            if isinstance(block, list) and block and block[0].lineno <= line <= block[-1].end_lineno:
+                if isinstance(node, ast.If) and node.body[0].lineno > node.lineno:
+                    found.append(f"not {'not ' * (block is node.body)}({ast.unparse(node.test)})")
+                passed = (each for each in block if isinstance(each, ast.If) and (each.end_lineno or 0) < line)
+                found += [f"not ({ast.unparse(each.test)})" for each in passed if isinstance(each.body[-1], _JUMPS)]
+    return tuple(found)
 
 
 def _changes_nothing(effect: Effect) -> str:
@@ -81,6 +100,8 @@ def _effects(body: Sequence[ast.stmt], guards: Guards, in_inner_loop: bool) -> I
         own = [child for child in ast.iter_child_nodes(statement) if isinstance(child, (ast.expr, ast.withitem))]
         if leaves_function(statement) or (isinstance(statement, ast.Break) and not in_inner_loop):
             yield Effect(guards)
+        if isinstance(statement, (ast.AsyncFor, ast.AsyncWith)):
+            yield Effect(guards)  # Any other task may run meanwhile.
         yield from _effects_of_expressions(statement, own, guards)
         if isinstance(statement, ast.If):
             is_known = not unknown_calls([statement.test])
@@ -100,14 +121,7 @@ def _effects(body: Sequence[ast.stmt], guards: Guards, in_inner_loop: bool) -> I
 
 
 def _effects_of_expressions(statement: ast.stmt, own: Sequence[ast.AST], guards: Guards) -> Iterator[Effect]:
-    known: dict[int, ast.expr] = {}
-    match statement:
-        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
-            known = {id(target): value for target, value in zip(targets, values, strict=True)}
-        case ast.Assign(targets, value):
-            known = dict.fromkeys(map(id, targets), value)
-        case ast.AugAssign(target, sign, value):
-            known = {id(target): ast.BinOp(target, sign, value)}
+    known = structure.assigned_values(statement)
     for node in walk(own):
         if leaves_function(node) or isinstance(node, ast.Await):
             yield Effect(guards)

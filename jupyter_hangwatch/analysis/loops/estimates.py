@@ -6,11 +6,14 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from jupyter_hangwatch.analysis.loops import tracking
 from jupyter_hangwatch.model.evidence import Evidence
-from jupyter_hangwatch.model.values import Track
+from jupyter_hangwatch.model.values import Pace, Track
 
 _FEWEST_FOR_A_TREND = 30  # Items in each third of the run. Fewer differ too much from each other to show a trend.
+_FEWEST_FOR_A_PACE, _MOST_CHANGE = 5, 1.7  # Readings, and the factor between the rates of their two halves.
 _STEP_DOWN, _OVERALL_DOWN = 0.87, 0.6
 
 
@@ -49,11 +52,31 @@ def _is_slowing(points: Sequence[tuple[float, float]]) -> bool:
     return middle < _STEP_DOWN * early and late < _STEP_DOWN * middle and late < _OVERALL_DOWN * early
 
 
+def _is_even(track: Track) -> bool:
+    """A counter that doubles is no measure of how far its loop has got."""
+    points = track.points
+    if track.pace is not Pace.UNKNOWN or len(points) < _FEWEST_FOR_A_PACE:
+        return track.pace is Pace.EVEN
+    middle = points[len(points) // 2]
+    early, late = _rate(points[0], middle), _rate(middle, points[-1])
+    return early < _MOST_CHANGE * late and late < _MOST_CHANGE * early
+
+
+def _from_its_start(track: Track) -> Track:
+    """A counter that was too far on, when first seen, to have begun at zero is counted from there."""
+    (at, first), last = track.points[0], track.points[-1]
+    if not track.has_unknown_start or len(track.points) < 2 or first <= 3 * _rate((at, first), last) * (at + 1):
+        return track
+    points = tuple((when, done - first) for when, done in track.points)
+    return replace(track, points=points, total=None if track.total is None else track.total - first)
+
+
 def known_tracks(evidence: Evidence) -> list[Track]:
     """Those of the cell's thread, or else of any other. The outermost comes first."""
     found = [
         track for track in evidence.tracks if tracking.is_reliable(track) and (track.total or len(track.points) > 2)
     ]
+    found = [_from_its_start(track) for track in found if _is_even(track)]
     found = [track for track in found if track.tid == found[0].tid]
     found += filter(None, [evidence.cluster_track])
     return found or [track for track in [evidence.file_track] if track and tracking.is_reliable(track)]

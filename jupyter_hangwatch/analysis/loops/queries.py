@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from jupyter_hangwatch.analysis.loops import structure
+from jupyter_hangwatch.analysis.loops import counters, structure
 from jupyter_hangwatch.analysis.source import syntax
 from jupyter_hangwatch.analysis.source.syntax import Loop
+from jupyter_hangwatch.model.values import Pace
 
 _SAME_ITEMS = {"tqdm", "track", "progress_bar", "list", "tuple", "iter"}
+_RESIZES = {"append", "extend", "insert", "pop", "popleft", "remove", "clear", "add", "discard"}
 _RANGES = {"range", "trange", "arange"}
 
 
@@ -22,35 +25,80 @@ class PositionQuery(NamedTuple):
     unit: str = "items"
     remaining: str = ""
     kind: str = ""  # The type of what is iterated, which may change the unit.
+    start: str | None = ""  # What `done` was at first, if not zero. None if that is unknown.
+    pace: Pace = Pace.EVEN
 
     @property
     def expressions(self) -> list[str]:
-        return list(filter(None, (self.done, self.total, self.remaining, self.kind)))
+        return list(filter(None, (self.done, self.total, self.remaining, self.kind, self.start)))
 
 
 @functools.lru_cache(maxsize=256)
 def queries_for(source: str, loop: Loop) -> tuple[PositionQuery, ...]:
     """The best comes first."""
     if isinstance(loop, ast.While):
-        return tuple(filter(None, map(_of_test, structure.conjuncts(loop.test))))
+        return tuple(filter(None, (_of_test(source, loop, test) for test in structure.conjuncts(loop.test))))
     # The body may give the loop's variable another value, which then says nothing about the position.
     reassigned = set(structure.names(getattr(loop, "body", ()), ast.Store))
     query = _of_iteration(loop.target, loop.iter, reassigned)
+    query = _without(query, _out_of_date(loop))
     tally = _tally(source, loop) if isinstance(loop, ast.For) else None
     return tuple(each for each in (query, query._replace(done=tally or "", kind="")) if each.done)
 
 
-def _of_test(test: ast.expr) -> PositionQuery | None:
+def _out_of_date(loop: ast.For | ast.AsyncFor | ast.comprehension) -> set[str]:
+    """The parts of a loop's heading that it changes. Python worked them out once, before the first turn."""
+    body = getattr(loop, "body", [])
+    measured = (call.args[0] for call in structure.walk([loop.iter]) if isinstance(call, ast.Call) and _is_len(call))
+    changed = structure.stored([loop.target, *body]) | (_resized(body) & set(map(ast.unparse, measured)))
+    return changed & structure.parts(loop.iter)
+
+
+def _is_len(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and syntax.callee(node) == "len" and bool(node.args)
+
+
+def _resized(body: Iterable[ast.AST]) -> set[str]:
+    nodes = list(structure.walk(body))
+    called = (node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr in _RESIZES)
+    cut = (node.value for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Del))
+    return set(map(ast.unparse, (*called, *cut)))
+
+
+def _without(query: PositionQuery, out_of_date: set[str]) -> PositionQuery:
+    def kept(expression: str) -> str:
+        return expression if out_of_date.isdisjoint(structure.parts(syntax.parse(expression))) else ""
+
+    return query._replace(done=kept(query.done), total=kept(query.total), kind=kept(query.kind))
+
+
+def _of_test(source: str, loop: ast.While, test: ast.expr) -> PositionQuery | None:
     match test:
         case ast.Compare(low, [ast.Lt() | ast.LtE()], [high]) | ast.Compare(high, [ast.Gt() | ast.GtE()], [low]):
-            if isinstance(low, ast.Constant):
-                return PositionQuery(remaining=f"({ast.unparse(high)}) - ({ast.unparse(low)})", unit="steps")
-            return PositionQuery(ast.unparse(low), ast.unparse(high), "steps")
+            if not isinstance(low, ast.Constant):
+                return _of_counter(source, loop, low, high, isinstance(test.ops[0], (ast.LtE, ast.GtE)))
+            remaining = f"({ast.unparse(high)}) - ({ast.unparse(low)})"
+            return PositionQuery(remaining=remaining, unit=_unit(loop, high), pace=counters.pace(loop, high))
         case ast.Name() | ast.Attribute():
-            return PositionQuery(remaining=f"len({ast.unparse(test)})")
+            return _of_test(source, loop, ast.Call(ast.Name("len", ast.Load()), [test], []))
         case ast.Call(ast.Name("len")):
-            return PositionQuery(remaining=ast.unparse(test))
+            return PositionQuery(remaining=ast.unparse(test), pace=counters.pace(loop, test))
     return None
+
+
+def _of_counter(source: str, loop: ast.While, counter: ast.expr, bound: ast.expr, is_included: bool) -> PositionQuery:
+    start = "0" if _is_len(counter) else counters.start(source, loop, counter)
+    total = (
+        f"({ast.unparse(bound)}) + 1" if is_included and counters.counts_by_one(loop, counter) else ast.unparse(bound)
+    )
+    pace = counters.pace(loop, counter)
+    return PositionQuery(
+        ast.unparse(counter), total, _unit(loop, counter), start="" if start == "0" else start, pace=pace
+    )
+
+
+def _unit(loop: ast.While, counter: ast.expr) -> str:
+    return "items" if _is_len(counter) else "steps" if counters.counts_by_one(loop, counter) else ""
 
 
 def _of_iteration(target: ast.expr, iterable: ast.expr, reassigned: set[str]) -> PositionQuery:
@@ -105,14 +153,19 @@ def _of_method(owner: str, name: str, item: str, is_unpacked: bool) -> PositionQ
     return PositionQuery()
 
 
+def _tallied(statement: ast.stmt) -> set[str]:
+    return structure.stored([statement]) | _resized([statement])
+
+
 def _tally(source: str, loop: ast.For) -> str | None:
     """A list or a counter that starts empty before the loop, and gains one on every turn."""
     if any(isinstance(node, ast.Continue) for node in structure.walk(loop.body, into_loops=False)):
         return None
-    blocks = (getattr(node, "body", None) for node in syntax.around(source, loop.lineno))
-    block = next((block for block in blocks if isinstance(block, list) and loop in block), [loop])
-    before = {ast.unparse(statement) for statement in block[: block.index(loop)][-4:]}
+    before = {ast.unparse(statement) for statement in counters.statements_before(source, loop)[-4:]}
     for statement in loop.body:
+        others = [each for each in loop.body if each is not statement]
+        if not (structure.stored(others) | _resized(others)).isdisjoint(_tallied(statement)):
+            continue
         match statement:
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"))) if f"{name} = []" in before:
                 return f"len({name})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 
-from jupyter_hangwatch.analysis import libraries
+from jupyter_hangwatch.analysis import libraries, lock_identities
 from jupyter_hangwatch.analysis.frames import within_cell
 from jupyter_hangwatch.analysis.loops import endless, queries, structure
 from jupyter_hangwatch.analysis.source import syntax
@@ -32,12 +32,13 @@ def expressions(user_code: UserCode) -> dict[str, list[str]]:
 
 @functools.lru_cache(maxsize=256)
 def _for_users_frame(source: str, frame: Frame) -> tuple[str, ...]:
-    found: list[str] = []
+    found = lock_identities.expressions(source, frame.line)
     for loop in structure.loops_in(source, frame):
         found += [expression for query in queries.queries_for(source, loop) for expression in query.expressions]
         if isinstance(loop, ast.While):
             for proof in endless.proofs_for(loop):
-                found += [*filter(None, (proof.is_fixed, proof.is_receding)), *proof.deciding]
+                found += [*filter(None, (proof.is_fixed, proof.is_receding, proof.is_unaliased)), *proof.deciding]
+            found += endless.conditions_passed(loop, frame.line)
         found += structure.state_names(loop)
     return (*found, *structure.caught_names(source, frame.line), *names_on_line(source, frame.line))
 

@@ -65,17 +65,22 @@ def _with_proofs(
     proof = narrow if is_true(narrow.is_fixed) or is_true(narrow.is_receding) else wide
     deciding = {name: values[name] for name in proof.deciding if name in values}
     is_same = not has_changed([running], before, lambda _: proof.deciding)
+    mutable = tuple(name for name, value in deciding.items() if value.kind is not ValueKind.SCALAR)
+    passed = endless.conditions_passed(loop, running.scope.frame.line)
+    is_unaliased = not mutable or proof.is_unaliased == "" or is_true(proof.is_unaliased)
+    is_valid = is_unaliased and all(is_true(each) for each in passed if each in values)
     return LoopState(
         running.scope.tid,
         running.frame,
         unchanged_since=at,
-        fixed_since=since(is_true(proof.is_fixed), old.fixed_since if old and is_same else None),
-        receding_since=since(is_true(proof.is_receding), old.receding_since if old else None),
+        fixed_since=since(is_valid and is_true(proof.is_fixed), old.fixed_since if old and is_same else None),
+        receding_since=since(is_valid and is_true(proof.is_receding), old.receding_since if old else None),
         nan_since=since(any(value.text == "nan" for value in deciding.values()), old.nan_since if old else None),
         deciding=proof.deciding,
-        mutable=tuple(name for name, value in deciding.items() if value.kind is not ValueKind.SCALAR),
+        mutable=mutable,
         tasks=tuple(name for name, value in deciding.items() if value.kind is ValueKind.TASK),
         widgets=tuple(name for name, value in deciding.items() if value.kind is ValueKind.WIDGET),
+        arrays=tuple(name for name, value in deciding.items() if value.text == "ndarray"),
     )
 
 

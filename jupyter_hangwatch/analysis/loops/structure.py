@@ -14,6 +14,7 @@ from jupyter_hangwatch.model.stacks import Frame
 COMPREHENSION_FRAMES = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_PLACES = (ast.Name, ast.Attribute, ast.Subscript)
 _STATEMENT_LOOPS = (ast.While, ast.For, ast.AsyncFor)
 # These change nothing but, at most, the object that they are called on.
 _HARMLESS = re.compile(
@@ -57,6 +58,30 @@ def names(nodes: Iterable[ast.AST], use: type = ast.Load) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def parts(expression: ast.AST) -> set[str]:
+    """The variables, attributes and items that it uses, such as `a` and `a.b` for `len(a.b)`."""
+    return {ast.unparse(node) for node in walk([expression]) if isinstance(node, _PLACES)}
+
+
+def stored(nodes: Iterable[ast.AST]) -> set[str]:
+    """The variables, attributes and items that the code assigns."""
+    return {ast.unparse(node) for node in walk(nodes) if isinstance(node, _PLACES) and isinstance(node.ctx, ast.Store)}
+
+
+def assigned_values(statement: ast.AST) -> dict[int, ast.expr]:
+    """By the id of each target, the expression for its new value."""
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            return {id(target): value for target, value in zip(targets, values, strict=True)}
+        case ast.Assign(targets, value):
+            return dict.fromkeys(map(id, targets), value)
+        case ast.AnnAssign(target, _, ast.expr() as value):
+            return {id(target): value}
+        case ast.AugAssign(target, sign, value):
+            return {id(target): ast.BinOp(target, sign, value)}
+    return {}
+
+
 def root_name(node: ast.AST) -> str | None:
     """`a` for `a.b[0].c`."""
     while isinstance(node, (ast.Attribute, ast.Subscript)):
@@ -66,6 +91,10 @@ def root_name(node: ast.AST) -> str | None:
 
 def unknown_calls(nodes: Iterable[ast.AST]) -> list[ast.Call]:
     return [node for node in walk(nodes) if isinstance(node, ast.Call) and not _HARMLESS.fullmatch(syntax.callee(node))]
+
+
+def runs_unknown_code(loop: ast.While) -> bool:
+    return bool(unknown_calls(loop.body)) or any(isinstance(node, ast.With) for node in walk(loop.body))
 
 
 def leaves_function(node: ast.AST) -> bool:

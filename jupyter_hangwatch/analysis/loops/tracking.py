@@ -46,10 +46,13 @@ def follow(user_code: UserCode, values: Values) -> tuple[Track, ...]:
 
 
 def _candidates(user_code: UserCode, of_thread: Sequence[Scope]) -> Iterator[_Candidate]:
-    for scope in of_thread:
+    for caller, scope in zip([None, *of_thread], of_thread, strict=False):
         frame, source = scope.frame, user_code.code_of(scope.frame)
         if not source and (found := libraries.position_queries(frame)):
-            yield _Candidate(f"{frame.file}:{frame.name}", scope, found, is_certain=True)
+            # Where a library's count began may be known only to the function that has called this one.
+            starts = {q.start: caller.values[q.start] for q in found if caller and q.start in caller.values}
+            with_starts = replace(scope, values={**starts, **scope.values})
+            yield _Candidate(f"{frame.file}:{frame.name}", with_starts, found, is_certain=True)
         for loop in scopes.loops_of(user_code, scope, of_thread):
             heading = loop.test if isinstance(loop, ast.While) else loop.target
             is_in_body = isinstance(loop, ast.For) and frame.line > (loop.iter.end_lineno or 0)
@@ -69,6 +72,9 @@ def _updated(old: Track | None, candidate: _Candidate, at: float, depth: int) ->
             first = old.total if old and old.points else None
             total = first if first and first - remaining >= old.points[-1][1] else remaining  # type: ignore[union-attr]
             done = total - remaining
+        start = number(query.start) if query.start else None
+        if start and done is not None:
+            done, total = done - start, None if total is None else total - start
         if done is None or done < 0 or (total is not None and done > total):
             continue
         unit = _UNITS.get(values[query.kind].text.strip("'"), query.unit) if query.kind in values else query.unit
@@ -76,7 +82,8 @@ def _updated(old: Track | None, candidate: _Candidate, at: float, depth: int) ->
         new = Track(
             candidate.key, candidate.scope.tid, unit, total, ((at, done),), is_outermost, candidate.may_end_early
         )
-        return _continued(old, new)
+        has_unknown_start = start is None and query.start != ""
+        return _continued(old, replace(new, pace=query.pace, has_unknown_start=has_unknown_start))
     return None
 
 

@@ -99,34 +99,65 @@ def assigned(code: str, names: Collection[str]) -> list[ast.expr]:
     return [node.value for node in statements if any(getattr(target, "id", "") in names for target in node.targets)]
 
 
-def endless_iterator(node: ast.AST, code: str) -> str | None:
-    """The text of an iterator with no end that `node` uses, directly or through a name that `code` assigns."""
+def endless_iterator(node: ast.AST, code: str) -> ast.Call | None:
+    """An iterator with no end that `node` uses, directly or through a name that `code` assigns."""
     names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
     found = (call for root in [node, *assigned(code, names)] for call in _endless_calls(root))
-    return next((ast.unparse(call) for call in found), None)
+    return next(found, None)
+
+
+def is_endless(node: ast.AST | None) -> bool:
+    """Whether it is written like a call of one of the iterators in `itertools` that have no end."""
+    if not isinstance(node, ast.Call):
+        return False
+    name, count, owner = callee(node), len(node.args) + len(node.keywords), getattr(node.func, "value", None)
+    from_itertools = owner is None or getattr(owner, "id", "") in ("itertools", "it")
+    return from_itertools and (name in ("count", "cycle") or (name, count) == ("repeat", 1))
 
 
 def _endless_calls(node: ast.AST) -> Iterator[ast.Call]:
     if isinstance(node, ast.Call):
-        name, count = callee(node), len(node.args) + len(node.keywords)
-        if name in ("islice", "zip", "take"):
+        name = callee(node)
+        if name in ("islice", "zip", "take") or (name == "map" and len(node.args) > 2):  # The shortest one ends these.
             return
-        owner = getattr(node.func, "value", None)
-        from_itertools = owner is None or getattr(owner, "id", "") in ("itertools", "it")
-        if from_itertools and (name in ("count", "cycle") or (name, count) in (("repeat", 1), ("iter", 2))):
+        if is_endless(node) or (isinstance(node.func, ast.Name) and name == "iter" and len(node.args) == 2):
             yield node
     for child in ast.iter_child_nodes(node):
         yield from _endless_calls(child)
 
 
-def swallowing_handler(code: str, line: int) -> ast.ExceptHandler | None:
-    """An `except` around this line that catches KeyboardInterrupt and carries on."""
+def is_guarded(code: str, line: int) -> bool:
+    """Whether an `except` or a `suppress` around this line could catch some error."""
+    return any(
+        (isinstance(node, ast.Try) and node.handlers and node.lineno < line) or _suppressed(node)
+        for node in around(code, line)
+    )
+
+
+def _suppressed(node: ast.AST) -> list[ast.expr]:
+    """The kinds of error that a `with contextlib.suppress(...)` names."""
+    calls = (item.context_expr for item in node.items) if isinstance(node, ast.With) else ()
+    return [kind for call in calls if isinstance(call, ast.Call) and callee(call) == "suppress" for kind in call.args]
+
+
+def swallowing_handler(code: str, line: int) -> ast.ExceptHandler | ast.With | None:
+    """An `except` or a `suppress` around this line that catches KeyboardInterrupt and carries on."""
     for node in around(code, line):
-        if isinstance(node, ast.Try) and any(_spans(statement, line) for statement in node.body):
-            handler = next((handler for handler in node.handlers if _catches_interrupt(handler)), None)
+        if isinstance(node, (ast.Try, ast.With)) and any(_spans(statement, line) for statement in node.body):
+            if isinstance(node, ast.With):
+                # Around a whole loop, it is a way to end that loop with an interrupt.
+                if any(map(_includes_interrupt, _suppressed(node))) and not _only_ends_a_loop(node, code, line):
+                    return node
+                continue
+            handler = next((each for each in node.handlers if _includes_interrupt(each.type)), None)
             if handler and _carries_on(handler, around(code, line)):
                 return handler
     return None
+
+
+def _only_ends_a_loop(block: ast.With, code: str, line: int) -> bool:
+    starts = [loop.lineno for loop in loops(code, line) if not isinstance(loop, ast.comprehension)]
+    return isinstance(around(code, line)[0], ast.Module) and bool(starts) and min(starts) > block.lineno
 
 
 def _carries_on(handler: ast.ExceptHandler, enclosing: Sequence[ast.AST]) -> bool:
@@ -137,42 +168,7 @@ def _carries_on(handler: ast.ExceptHandler, enclosing: Sequence[ast.AST]) -> boo
     return not isinstance(last, (ast.Raise, ast.Break))
 
 
-def _catches_interrupt(handler: ast.ExceptHandler) -> bool:
-    if handler.type is None:
+def _includes_interrupt(kinds: ast.expr | None) -> bool:
+    if kinds is None:
         return True
-    return any(getattr(node, "id", "") in ("BaseException", "KeyboardInterrupt") for node in ast.walk(handler.type))
-
-
-def lock_wanted(code: str, line: int) -> str | None:
-    """The expression that this line enters with `with`, or calls `acquire` on."""
-    for node in reversed(around(code, line)):
-        if (lock := _acquired(node)) is not None:
-            return lock
-        if isinstance(node, ast.With) and node.lineno == line:
-            return ast.unparse(node.items[-1].context_expr)
-    return None
-
-
-def locks_entered(code: str, line: int) -> set[str]:
-    """What this function has entered with `with` on its way to this line."""
-    blocks = (node for node in around(code, line) if isinstance(node, ast.With))
-    items = (item for node in blocks for item in (node.items if node.lineno < line else node.items[:-1]))
-    return {ast.unparse(item.context_expr) for item in items if not isinstance(item.context_expr, ast.Call)}
-
-
-def locks_held(code: str, line: int) -> set[str]:
-    """The same, and what it has acquired and not released."""
-    held = locks_entered(code, line)
-    for node in around(code, line):
-        body = getattr(node, "body", None)
-        for statement in body if isinstance(body, list) else []:
-            if isinstance(statement, ast.Expr) and statement.lineno < line:
-                held |= {_acquired(statement.value) or ""}
-                held -= {_acquired(statement.value, "release") or ""}
-    return held - {""}
-
-
-def _acquired(node: ast.AST, method: str = "acquire") -> str | None:
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == method:
-        return ast.unparse(node.func.value)
-    return None
+    return any(getattr(node, "id", "") in ("BaseException", "KeyboardInterrupt") for node in ast.walk(kinds))

@@ -23,6 +23,10 @@ class UserCode:
         source = self.source_of(frame)
         return source.code if source else ""
 
+    def is_cell(self, frame: Frame) -> bool:
+        source = self.source_of(frame)
+        return bool(source and source.typed is not None)
+
     def is_running_cell(self, frame: Frame) -> bool:
         source = self.source_of(frame)
         return bool(source and source.running)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import signal
@@ -10,10 +9,12 @@ import struct
 from collections.abc import Iterable
 
 from jupyter_hangwatch.model.evidence import Context
-from jupyter_hangwatch.model.processes import FileLock, InterruptHandling
+from jupyter_hangwatch.model.processes import InterruptHandling
 from jupyter_hangwatch.model.selection import gpu_libraries_among, package_folder, relevant_variables
-from jupyter_hangwatch.model.words import basename, clip
-from jupyter_hangwatch.platforms.linux import cgroups, gpus, procfs
+from jupyter_hangwatch.model.words import basename
+from jupyter_hangwatch.platforms.linux import cgroups, file_locks, gpus, procfs
+
+_WAKING_SIGNALS = (signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def mapped_files(pid: int) -> list[str]:
@@ -43,8 +44,9 @@ def read_context(pid: int, environ_address: int = 0, lock_file: str | None = Non
         kernel_module=module[1] if module else None,
         gpu_count=gpus.nvidia_count(),
         mps=os.path.exists(os.path.join(pipes, "control")),
-        locks=_locks(pid, lock_file),
+        locks=file_locks.read(pid, lock_file),
         packages=tuple(sorted(set(filter(None, map(package_folder, paths))))),
+        handled_signals=tuple(each.name for each in _WAKING_SIGNALS if procfs.has_signal(status, "SigCgt", each)),
     )
 
 
@@ -85,33 +87,3 @@ def _preloaded(variable: str, paths: Iterable[str]) -> tuple[str, ...]:
     entries = f"{variable} {procfs.read_or_empty('/etc/ld.so.preload')}".replace(":", " ").split()
     names = tuple({basename(name) for entry in entries for name in (entry, os.path.realpath(entry))})
     return tuple(path for path in paths if basename(path).startswith(names))
-
-
-def _locks(pid: int, lock_file: str | None) -> tuple[FileLock, ...]:
-    holders: dict[int, list[int]] = {}
-    waited_for, exclusive = set(), set()
-    for line in procfs.read_or_empty("/proc/locks").splitlines():
-        if match := re.search(r"(-?\d+) \w+:\w+:(\d+) ", line):
-            if "->" not in line:
-                holders.setdefault(int(match[2]), []).append(int(match[1]))
-                if " WRITE " in line:
-                    exclusive.add((int(match[2]), int(match[1])))
-            elif int(match[1]) == pid:
-                waited_for.add(int(match[2]))
-    paths = {lock_file: lock_file} if lock_file else {}
-    with contextlib.suppress(OSError):
-        for entry in os.scandir(f"/proc/{pid}/fd") if holders else ():
-            with contextlib.suppress(OSError):
-                # Every kernel has IPython's history open, and another may be writing to it.
-                if (target := os.readlink(entry.path)).startswith("/") and "history.sqlite" not in target:
-                    paths[target] = entry.path
-    found = []
-    for name, path in paths.items():
-        with contextlib.suppress(OSError):
-            inode = os.stat(path).st_ino
-            ours_counts = name == lock_file or inode in waited_for
-            candidates = sorted((h for h in holders.get(inode, []) if h != pid or ours_counts), key=lambda h: h == pid)
-            for holder in candidates[:1]:
-                command = clip(procfs.command(holder), 100)
-                found.append(FileLock(name, holder if holder > 0 else None, command, (inode, holder) in exclusive))
-    return tuple(found)

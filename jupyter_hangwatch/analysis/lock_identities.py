@@ -1,0 +1,88 @@
+"""Tells which object each lock in a thread's source is. Two locks that are written alike need not be the same."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from jupyter_hangwatch.analysis.inspection.thread import ThreadView
+from jupyter_hangwatch.analysis.source import definitions, locks
+from jupyter_hangwatch.analysis.source.locks import Mention, Role
+from jupyter_hangwatch.analysis.source.user_code import UserCode
+from jupyter_hangwatch.model.stacks import Frame
+from jupyter_hangwatch.model.values import LockIdentities, Value, Values
+
+
+class Lock(NamedTuple):
+    role: Role
+    text: str
+    identity: int  # Zero if it could not be read.
+    variable: Hashable  # Equal for two uses of one variable. None if that cannot be told.
+
+    def is_same_as(self, other: Lock) -> bool:
+        if self.identity and other.identity:
+            return self.identity == other.identity
+        return self.variable is not None and self.variable == other.variable
+
+
+def expressions(source: str, line: int) -> list[str]:
+    found = ((each.text, locks.root_of(each.node)) for each in locks.mentions(source, line))
+    return [expression for pair in found for expression in pair if expression]
+
+
+def identities_in(user_code: UserCode, values: Values) -> tuple[LockIdentities, ...]:
+    found = []
+    for scope in values.scopes:
+        if mentions := locks.mentions(user_code.code_of(scope.frame), scope.frame.line):
+            found.append(LockIdentities(scope.tid, scope.frame, tuple(_identity(m, scope.values) for m in mentions)))
+    return tuple(found)
+
+
+def _identity(mention: Mention, values: Mapping[str, Value]) -> int:
+    if value := values.get(mention.text):
+        return value.identity
+    # From outside a process only its variables can be read. One attribute of one object is still one lock.
+    owner = values.get(locks.root_of(mention.node) or "")
+    return zlib.crc32(mention.text.partition(".")[2].encode()) ^ owner.identity if owner and owner.identity else 0
+
+
+def wanted_by(thread: ThreadView) -> Lock | None:
+    """The lock that it is parked on, with no timeout."""
+    found = _locks_of(thread) if thread.waits_for_ever else ()
+    return next((lock for lock in found if lock.role is Role.WANTED), None)
+
+
+def held_by(thread: ThreadView) -> list[Lock]:
+    return [lock for lock in _locks_of(thread) if lock.role is not Role.WANTED]
+
+
+def _locks_of(thread: ThreadView) -> Iterator[Lock]:
+    user_code, frames = thread.process.code, thread.stack.frames
+    read = [each for each in thread.process.evidence.lock_identities if each.tid == thread.tid]
+    for depth, frame in reversed(list(enumerate(frames))):
+        if not (mentions := locks.mentions(user_code.code_of(frame), frame.line)):
+            continue
+        # Both lists have the outermost frame first, which tells apart the calls of a recursion.
+        known = next((each for each in read if _place(each.frame) == _place(frame)), None)
+        read = read[read.index(known) + 1 :] if known else read
+        for index, mention in enumerate(mentions):
+            # Only the innermost frame can be taking a lock. An outer one is in some call on that line.
+            if mention.role is not Role.WANTED or not depth:
+                identity = known.identities[index] if known and len(known.identities) == len(mentions) else 0
+                yield Lock(mention.role, mention.text, identity, _variable(thread, frame, depth, mention))
+
+
+def _place(frame: Frame) -> tuple[str, str, int]:
+    return frame.file, frame.function, frame.line
+
+
+def _variable(thread: ThreadView, frame: Frame, depth: int, mention: Mention) -> Hashable:
+    name, source = locks.root_of(mention.node), thread.process.code.source_of(frame)
+    if not name or not source:
+        return None
+    if not locks.is_global(source.code, frame.line, name):
+        return thread.tid, depth, mention.text
+    if definitions.is_in_any_source(thread, definitions.rebinding([name])):
+        return None
+    return frame.file if source.typed is None else "", mention.text  # All the cells share their globals.

@@ -1,0 +1,101 @@
+"""The position that is shown for a loop, from readings taken in each of its first turns."""
+
+import contextlib
+import sys
+
+import pytest
+
+from jupyter_hangwatch.analysis import history
+from jupyter_hangwatch.analysis.loops import questions
+from jupyter_hangwatch.model.evidence import Evidence, Run
+from jupyter_hangwatch.model.processes import Sample, Thread
+from jupyter_hangwatch.model.stacks import Frame, Source
+from jupyter_hangwatch.model.values import Scope, Value, Values
+from jupyter_hangwatch.verdict.progress_line import position
+
+HELPERS = {"_total": len, "_position": lambda items, item: items.index(item), "_type": lambda x: type(x).__name__}
+
+
+def shown_in_eighth_turn(code, **variables):
+    """The code calls `work()`, which takes a second."""
+    evidence = Evidence(Run(1, code, tid=1), sources={"cell": Source(code, code, 1, running=True)})
+
+    def work():
+        nonlocal evidence
+        frame, values, at = Frame("<module>", "cell", sys._getframe(1).f_lineno), {}, evidence.now + 1
+        for expression in questions._for_users_frame(code, frame):
+            with contextlib.suppress(Exception):
+                value = eval(expression, {**variables, **HELPERS})
+                values[expression] = Value(repr(value), number=value if type(value) in (int, float) else None)
+        for reading in (Sample(at, Thread(1)), Values(at, (Scope(1, frame, values),))):
+            evidence = history.add(evidence, reading)
+        if at == 8:
+            raise KeyboardInterrupt
+
+    variables["work"] = work
+    with pytest.raises(KeyboardInterrupt):
+        exec(compile(code, "cell", "exec"), variables)
+    return position(evidence)[1]
+
+
+@pytest.mark.parametrize(
+    ("before", "test", "step", "shown"),
+    [
+        ("i = 0", "i < 20", "i += 1", "7 of 20 steps, 1 a second, about 13 s left"),
+        ("year = 2000", "year < 2010", "year += 1", "7 of 10 steps"),
+        ("year, total = 2000, 0", "year <= 2010", "year = year + 1", "7 of 11 steps"),
+        ("first = 500\npage = first", "page < first + 50", "page += 1", "7 of 50 steps"),
+        ("i = 1", "i <= 20", "i += 1", "7 of 20 steps"),
+        ("i = -10", "i < 10", "i += 1", "7 of 20 steps"),
+        ("offset = 0", "offset < 1000", "offset += 50", "350 of 1,000, 50 a second"),
+        ("rows = []", "len(rows) < 20", "rows.append(0)", "7 of 20 items"),
+        ("n = 20", "n > 0", "n -= 1", "7 of 20 steps"),
+        ("n = 0", "n < 20", "n = min(n + 1, 20)", "7 of 20"),
+    ],
+)
+def test_a_counter_is_counted_from_its_start(before, test, step, shown):
+    assert shown_in_eighth_turn(f"{before}\nwhile {test}:\n    work()\n    {step}").startswith(shown)
+
+
+@pytest.mark.parametrize(("start", "shown"), [(0, "7 of 2,010 steps"), (2000, "7 of 10 steps")])
+def test_a_start_in_another_cell_is_told_from_the_values(start, shown):
+    assert shown_in_eighth_turn("while year < 2010:\n    work()\n    year += 1", year=start).startswith(shown)
+
+
+@pytest.mark.parametrize(
+    ("test", "step"),
+    [
+        ("n < 10**9", "n *= 2"),
+        ("n < 10**9", "n = n * 1.001"),
+        ("n < 10**9", "n += n"),
+        ("n < 10**9", "n += n // 500"),
+        ("n < 10**9", "n, m = n + m, n"),
+        ("n < 10**9", "n = doubled(n)"),
+        ("n * n < 10**9", "n += 1"),
+        ("n > 1", "n //= 2"),
+    ],
+)
+def test_a_counter_with_unequal_steps_gives_no_position(test, step):
+    code = f"n = m = 1000\nwhile {test}:\n    work()\n    {step}"
+    assert shown_in_eighth_turn(code, doubled=lambda n: 2 * n) == ""
+
+
+@pytest.mark.parametrize(
+    ("heading", "change"),
+    [
+        ("for i, item in enumerate(items)", "items = list(range(100))"),
+        ("for item in items", "items = list(range(100))"),
+        ("for item in box.items", "box.items = list(range(100))"),
+        ("for i in range(len(items))", "items = list(range(100))"),
+        ("for i in range(len(items))", "items.extend(range(100 - len(items)))"),
+        ("for i in range(count)", "count = 100"),
+    ],
+)
+def test_no_total_is_taken_from_a_name_that_the_loop_has_changed(heading, change):
+    variables = {"items": list(range(20)), "count": 20, "box": type("Box", (), {"items": list(range(20))})}
+    assert "100" not in shown_in_eighth_turn(f"{heading}:\n    {change}\n    work()", **variables)
+
+
+def test_a_list_that_is_emptied_now_and_then_does_not_count_the_turns():
+    code = "batch = []\nfor item in items:\n    item = 0\n    batch.append(item)\n    work()\n    batch = batch[-4:]"
+    assert shown_in_eighth_turn(code, items=[0] * 20) == ""
