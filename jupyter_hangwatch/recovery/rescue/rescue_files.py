@@ -15,12 +15,15 @@ import time
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jupyter_core.paths import jupyter_data_dir
 
-from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.storage.files import Origin, make_private, newest_first, write_private
-from jupyter_hangwatch.storage.notebooks import Sighting
+
+# Every load imports this module, so what brings in msgspec is imported only once there is a rescue.
+if TYPE_CHECKING:
+    from jupyter_hangwatch.storage.notebooks import Sighting
 
 # A kernel may well die again soon after a restore, so a rescue that has come back whole is not deleted at once.
 DAYS_AFTER_RESTORE = 7
@@ -57,6 +60,8 @@ def _stem(path: Path) -> str:
 
 
 def _saver(pid: int) -> str:
+    from jupyter_hangwatch.platforms import processes
+
     return f"{pid}-{zlib.crc32(os.fsencode(processes.identity(pid) or '')):x}"
 
 
@@ -85,6 +90,8 @@ def with_id(id: str) -> Path | None:
 
 
 def notebook_of(path: Path) -> Sighting | None:
+    from jupyter_hangwatch.storage.notebooks import Sighting
+
     try:
         stored = json.loads(path.with_suffix(_NOTEBOOK).read_bytes())
         fields = {name: stored[name] for name in Sighting._fields if name in stored}
@@ -94,6 +101,8 @@ def notebook_of(path: Path) -> Sighting | None:
 
 
 def belongs_to(origin: Origin, path: Path) -> bool:
+    from jupyter_hangwatch.storage.notebooks import Sighting
+
     stamp, _, tags = _stem(path).partition(".")
     if tags.partition(".")[0] == origin.tag.partition(".")[0]:  # It is the same kernel, after a restart.
         return True
