@@ -108,6 +108,7 @@ class ForcedStop:
     def _watch(self, frames: list[FrameType], error: BaseException) -> None:
         if not self._handled:
             self._earlier_trace = sys.gettrace()
+        error.__suppress_context__ = True  # An error that the cell had swallowed may hold a secret.
         self._error = error
         self._handled.update((frame, [None]) for frame in frames)
         self.arm()

@@ -5,6 +5,9 @@ import json
 from support.rig import load, wait_until
 from support.servers import kernel_of
 
+from jupyter_hangwatch.agent.values.descriptions import error_text
+from jupyter_hangwatch.watcher.observing.secrets import Secrets
+
 SECRETS = {
     "password in a URL": "hunter2pw",
     "loaded later": "plainwordsonly",
@@ -105,3 +108,16 @@ def test_the_panel_gets_no_secret(sandbox, start_server):
             return "postgresql://bob" in text and text
 
         assert not leaked(wait_until(answers))
+
+
+def test_fail_after_does_not_print_the_error_that_the_cell_was_handling(sandbox, kernel):
+    (sandbox.folder / "a.txt").write_text(SECRETS["password in a URL"])
+    kernel.run("%config HangWatch.fail_after = 1\nimport threading\nlock = threading.Lock()")
+    cell = kernel.start("try:\n    int(open('a.txt').read())\nexcept ValueError:\n    with lock, lock:\n        pass")
+    assert cell.finish().error == "CellStalled" and not leaked(json.dumps(cell.messages, default=str))
+
+
+def test_a_long_error_is_masked_wherever_the_kernel_cuts_it():
+    for length in range(250, 300):
+        error = OSError(f"{'x' * length} mysql://bob:{SECRETS['password in a URL']}@db")
+        assert "bob:h" not in Secrets().text(error_text(error)), length

@@ -11,6 +11,7 @@ from typing import Any
 from jupyter_hangwatch.agent.values.objects import COLLECTIONS, PLAIN, is_moderate, items_of, length, plain
 from jupyter_hangwatch.live import objects as live
 from jupyter_hangwatch.live.objects import attribute_or, is_a, is_exactly, is_known, kind_of, path_of
+from jupyter_hangwatch.model.words import clip
 
 _LONGEST_TEXT, _MOST_ITEMS = 80, 32
 _SHOWN_WHOLE = {kind.__name__: kind for kind in (list, tuple, set, dict)}
@@ -83,7 +84,7 @@ def error_text(value: Any, depth: int = 2) -> str:
     if kind.is_a("urllib", "HTTPError"):
         parts = [f"HTTP {plain_text(attribute_or(value, 'code'))}"]
     message = " ".join(filter(None, parts)).partition("\n")[0]
-    return f"{kind.name}: {message}"[:300] if message else kind.name
+    return clip(f"{kind.name}: {message}", 300) if message else kind.name
 
 
 def _status_text(status: object) -> str:

@@ -31,7 +31,7 @@ _SYSTEM_VARIABLE = re.compile(
 )
 _STRING = re.compile(r"""(?P<quote>["'])(?P<body>(?:\\.|(?!(?P=quote))[^\\…])*)(?P=quote)?(?P<is_key>:)?""")
 _LABELS = {"id", "rule", "kind", "despite"}  # Programs compare these fields, and they hold only words of ours.
-_NOT_SECRET = {"true", "false", "none", "null", "yes", "no", "on", "off", "0", "1", "..."}
+_NOT_SECRET = {"true", "false", "none", "null", "yes", "no", "on", "off", "0", "1", "...", "dummy", "test", "empty"}
 
 
 def _secrets_in(text: str, origin: Origin) -> Iterator[str]:
