@@ -51,7 +51,7 @@ def answer(
     inside = {
         "threads": known,
         "awaiting": [_describe(frame) for frame in reversed(chain)],
-        "other_tasks": tasks.count_others() or 0 if tasks else 0,
+        "other_tasks": tasks.count_others() if tasks else 0,
         "loop_blocked": bool(task and future and has_callback_for(task.get_loop(), future)),
         "lock_file": _lock_file(cell),
         "lock_is_marker": _waits_for_marker(cell),

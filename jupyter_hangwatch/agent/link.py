@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 
+from jupyter_hangwatch.agent import collector
 from jupyter_hangwatch.model.messages import ToKernel
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.this_process import Descriptor
@@ -49,7 +50,9 @@ class Link:
 
     def receive(self) -> list[ToKernel] | None:
         """Blocks until something happens, or for a few seconds. None once the supervisor has gone."""
+        collector.resume()
         this_process.wait_for_socket(self._socket, _TICK_SECONDS, to_read=True, to_write=bool(self._unsent))
+        collector.postpone()
         if not self.supervisor.has_channel:
             return None
         with self._lock:

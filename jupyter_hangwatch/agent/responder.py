@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from jupyter_hangwatch.agent import collector
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.agent.link import MOST_STARTS, Link
 from jupyter_hangwatch.agent.notice import say
@@ -156,6 +157,7 @@ class Responder:
             link.retired.set()
             if self._stopping and self._link:
                 self._link.hang_up()
+        collector.resume()
         self._stopped.set()
 
     def _replace_watcher(self) -> None:

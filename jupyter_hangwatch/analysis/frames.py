@@ -13,7 +13,7 @@ from jupyter_hangwatch.model.workers import DYNAMIC_CODE
 
 _INSTALLED = re.compile(INSTALLED_CODE)
 # Our code that runs in the kernel. Stored snapshots may come from a release in which it was all in `kernel`.
-_OURS = re.compile(r"/jupyter_hangwatch/(?:agent|integrations|platforms|recovery|transport|kernel)/")
+_OURS = re.compile(r"/jupyter_hangwatch/(?:agent|integrations|live|platforms|recovery|transport|kernel)/")
 _JUPYTER = re.compile(rf"/(?:IPython|ipykernel|jupyter_client|debugpy|google/colab)/|{_OURS.pattern}")
 _SYSTEM = re.compile(r"lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)[.-]|ld-|linux-vdso|\[vdso")
 _INTERPRETER = re.compile(r"(?:lib)?python")

@@ -151,9 +151,7 @@ def may_pause(cell: ThreadView, report: Report, has_traces: Callable[[], bool]) 
     if any(thread.state is ThreadState.UNINTERRUPTIBLE for thread in (cell.reading, *process.reading.threads)):
         return False  # The dump would hang, and leave the kernel frozen.
     if cell.waits_in(WaitKind.EVENT_LOOP) or cell.awaits_file(FileKind.SOCKET):
-        return False  # A pause makes these calls fail as interrupted.
-    if any(thread.waits_in(WaitKind.WRITE) for thread in process.threads):
-        return False  # A pause cuts a long write short, and an unbuffered stream then drops the rest.
+        return False  # Its connection says more than its native frames would.
     if "sleep" in cell.stack.callees:
         return False  # Native frames would add nothing.
     if report.visible:

@@ -85,15 +85,17 @@ def _kind(reference: weakref.ref[type]) -> Kind:
 class Live:
     """Stands for the objects of one class at the end of a path. Unless it comes from `by_kind`, there is one."""
 
-    __slots__ = ("_locate", "identity", "kind")
+    __slots__ = ("_locate", "_path", "identity", "kind")
 
     def __init__(self, locate: Callable[[], Path], kind: Kind, identity: int = 0) -> None:
         self._locate, self.kind, self.identity = locate, kind, identity
+        self._path: Path | None = None
 
     @property
     def path(self) -> Path:
         """The program may have put something else there, so every step checks the class again."""
-        return self._locate().where(self.kind.matches)
+        self._path = self._path or self._locate().where(self.kind.matches)
+        return self._path
 
 
 def kind_of(value: object) -> Kind:
@@ -205,7 +207,7 @@ def attribute(owner: object, *names: str, is_native: bool = False) -> Any:
 
 def attribute_or(owner: object, name: str, default: Any = None) -> Any:
     try:
-        return attribute(owner, name)
+        return default if owner is None else attribute(owner, name)
     except UnreadableError:
         return default
 

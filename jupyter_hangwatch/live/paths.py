@@ -18,6 +18,7 @@ from itertools import chain, compress, count, islice, repeat, starmap, tee
 from typing import Any
 
 Stream = Iterator[Any]
+Stage = Callable[[Stream], Stream]
 Part = Callable[["Path"], "Path"]  # It must give exactly one item for each that it is given.
 
 MISSING: Any = object()  # Nothing was there.
@@ -27,6 +28,7 @@ PLAIN = (int, float, bool, str, bytes, complex, type(None), range, types.CodeTyp
 
 identity_of = object.__hash__  # `id` would call the program's audit hooks.
 _PLAIN_IDENTITIES = frozenset(map(identity_of, PLAIN))
+_FIRST, _SECOND = operator.itemgetter(0), operator.itemgetter(1)
 _WRITTEN_IN_C = frozenset(
     {
         type,
@@ -62,10 +64,10 @@ class _CallWhenFreed(functools.partial[Any]):
 class Path:
     """Leads from a root to any number of objects. The root alone may raise an audit event, which can run bytecode."""
 
-    __slots__ = ("_extend", "_root")
+    __slots__ = ("_root", "_stages")
 
-    def __init__(self, root: Callable[[], Stream], extend: Callable[[Stream], Stream] = iter) -> None:
-        self._root, self._extend = root, extend
+    def __init__(self, root: Callable[[], Stream], stages: tuple[Stage, ...] = ()) -> None:
+        self._root, self._stages = root, stages
 
     @classmethod
     def over(cls, items: Iterable[Any]) -> Path:
@@ -74,22 +76,26 @@ class Path:
 
     @classmethod
     def returned_by(cls, function: Callable[..., Any], *arguments: Any) -> Path:
-        return cls(lambda: starmap(function, [arguments]))
+        return cls(functools.partial(starmap, function, [arguments]))
 
     @classmethod
     def rooted_at(cls, path: Path) -> Path:
         return cls(path._stream)
 
     def _stream(self) -> Stream:
-        return self._extend(self._root())
+        return _through(self._stages, self._root())
 
-    def _then(self, more: Callable[[Stream], Stream]) -> Path:
-        extend = self._extend
-        return Path(self._root, lambda stream: more(extend(stream)))
+    def _then(self, stage: Stage) -> Path:
+        return Path(self._root, (*self._stages, stage))
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Path:
         """`function(item, *arguments)` for each item. An argument that is a path gives its next item each time."""
         assert type(function) in _WRITTEN_IN_C
+        if not arguments:
+            return self._then(functools.partial(map, function))
+        if not any(type(each) is Path for each in arguments):
+            constants = tuple(map(repeat, arguments))  # They hold nothing of a step, so every step can use them.
+            return self._then(lambda stream: map(function, stream, *constants))
         return self._then(
             lambda stream: map(function, stream, *[a._stream() if type(a) is Path else repeat(a) for a in arguments])
         )
@@ -97,10 +103,14 @@ class Path:
     def combine(self, function: Callable[..., Any], *parts: Part) -> Path:
         """For each item, `function` of what the parts make of it."""
         assert type(function) in _WRITTEN_IN_C
-        return self._then(lambda stream: map(function, *_split(stream, parts)))
+        return self._join(functools.partial(map, function), *parts)
 
     def tuples(self, *parts: Part) -> Path:
-        return self._then(lambda stream: zip(*_split(stream, parts), strict=False))
+        return self._join(zip, *parts)
+
+    def _join(self, join: Callable[..., Stream], *parts: Part) -> Path:
+        branches = [part(_NOWHERE)._stages for part in parts]
+        return self._then(lambda stream: join(*map(_through, branches, tee(stream, len(branches)))))
 
     def item(self, index: int) -> Path:
         """Of tuples."""
@@ -111,7 +121,7 @@ class Path:
         return self._then(chain.from_iterable)
 
     def where(self, test: Part) -> Path:
-        return self._then(lambda stream: compress(*_split(stream, (same, test))))
+        return self._join(compress, same, test)
 
     def only(self, *kinds: type) -> Path:
         """The items of exactly these types."""
@@ -121,17 +131,12 @@ class Path:
         return self._then(functools.partial(filter, functools.partial(operator.is_not, value)))
 
     def replace(self, test: Part, other: Part) -> Path:
-        """In place of each item that passes the test, what `other` makes of it."""
-
-        def choose(stream: Stream) -> Stream:
-            items, others, passes = _split(stream, (same, other, test))
-            return map(operator.getitem, zip(items, others, strict=False), passes)
-
-        return self._then(choose)
+        """In place of each item that passes the test, what `other` makes of it. `other` is given every item."""
+        return self._join(_choose, same, other, test)
 
     def constant(self, value: object) -> Path:
         """`value` in place of each item."""
-        return self._then(lambda stream: map(operator.itemgetter(1), zip(stream, repeat(value))))
+        return self._then(lambda stream: map(_SECOND, zip(stream, repeat(value))))
 
     def unless(self, obstacles: Path) -> Path:
         """Nothing, if the other path leads to a true value in the same step."""
@@ -147,10 +152,11 @@ class Path:
 
     def follow(self, successors: Callable[[Path], Path], most: int) -> Path:
         """The items, then their successors, then those of the successors, and so on."""
+        stages = successors(_NOWHERE)._stages
 
         def gather(stream: Stream) -> Stream:
             found: list[Any] = []
-            growing = islice(chain(stream, successors(Path.over(found))._stream()), most)
+            growing = islice(chain(stream, _through(stages, iter(found))), most)
             return chain(filter(None, map(found.append, growing)), found)
 
         return self._then(gather)
@@ -165,7 +171,7 @@ class Path:
 
     def read(self) -> list[Any]:
         """Takes the step. Whatever is not plain comes back as WITHHELD."""
-        return _plain(self)._take()
+        return self._then(_withhold)._take()
 
     def one(self) -> Any:
         """The first item, which must be plain."""
@@ -176,7 +182,7 @@ class Path:
 
     def rows(self, *parts: Part, references: Part | None = None) -> list[tuple[Any, ...]]:
         """As `read`, with a column for each part, and a last one of weak references to what `references` gives."""
-        columns = [functools.partial(_plain_part, part) for part in parts]
+        columns = [functools.partial(_plain, part) for part in parts]
         weak: list[Part] = [lambda path: references(path).call(weakref.ref)] if references else []
         return self.tuples(*columns, *weak)._take()
 
@@ -194,8 +200,17 @@ class Path:
 
     def _whole_stream(self) -> Stream:
         resumers: list[Any] = []
-        items = self._extend(_without_collector(self._root(), resumers))
-        return map(operator.itemgetter(0), zip(items, repeat(resumers)))
+        items = _through(self._stages, _without_collector(self._root(), resumers))
+        return chain(items, filter(None, starmap(resumers.clear, [()])))
+
+
+_NOWHERE = Path.over(())
+
+
+def prepared(extend: Callable[[Path], Path]) -> Callable[[Path], Path]:
+    """For a function that always adds the same to a path. Working that out costs more than reading the path."""
+    stages = extend(_NOWHERE)._stages
+    return lambda path: Path(path._root, path._stages + stages)
 
 
 def same(path: Path) -> Path:
@@ -221,32 +236,33 @@ def lacks_type(*kinds: type) -> Part:
     return lambda path: test(path).call(operator.not_)
 
 
-def _plain(path: Path) -> Path:
-    return path._then(_withhold)
+def _through(stages: tuple[Stage, ...], stream: Stream) -> Stream:
+    for stage in stages:
+        stream = stage(stream)
+    return stream
+
+
+def _choose(items: Stream, others: Stream, takes_other: Stream) -> Stream:
+    return map(operator.getitem, zip(items, others, strict=False), takes_other)
 
 
 def _withhold(stream: Stream) -> Stream:
     items, copies = tee(stream)
-    is_plain = map(_PLAIN_IDENTITIES.__contains__, map(identity_of, map(type, copies)))
-    return map(operator.getitem, zip(repeat(WITHHELD), items), is_plain)
+    return _choose(repeat(WITHHELD), items, map(_PLAIN_IDENTITIES.__contains__, map(identity_of, map(type, copies))))
 
 
-def _plain_part(part: Part, path: Path) -> Path:
-    return _plain(part(path))
-
-
-def _split(stream: Stream, parts: tuple[Part, ...]) -> list[Stream]:
-    return [part(Path.over(copy))._stream() for part, copy in zip(parts, tee(stream, len(parts)), strict=True)]
+def _plain(part: Part, path: Path) -> Path:
+    return part(path)._then(_withhold)
 
 
 def _without_collector(root: Stream, resumers: list[Any]) -> Stream:
     """Up to Python 3.11 any allocation can start the collector, and so run finalizers. Later it waits for bytecode.
 
-    The collector is off from the start of the step until `resumers` is freed.
+    The collector is off from the start of the step until `resumers` is emptied, or is freed after an error.
     """
     if sys.version_info >= (3, 12):
         return root
-    was_on = map(operator.itemgetter(0), zip(starmap(gc.isenabled, [()]), starmap(gc.disable, [()]), strict=False))
+    was_on = map(_FIRST, zip(starmap(gc.isenabled, [()]), starmap(gc.disable, [()]), strict=False))
     pause: Stream = filter(None, map(resumers.append, map(_CallWhenFreed, compress([gc.enable], was_on))))
     # A hook can lose the GIL, and the program must not find its collector switched off.
     return compress(root, chain(pause, repeat(True))) if _has_audit_hooks() else chain(pause, root)

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, repeat
 
-from jupyter_hangwatch.live.paths import MISSING, Path, has_type, identities, lacks_type
+from jupyter_hangwatch.live.paths import MISSING, Path, has_type, identities, lacks_type, prepared
 
 _VERSION = sys.version_info[:2]
 # In words. From Python 3.11 a frame object points to the interpreter's own record, which has these fields.
@@ -42,6 +42,7 @@ _read_scratch = partial(operator.getitem, ctypes.cast(_scratch, ctypes.POINTER(c
 _ABSENT, _EMPTY_CELL = id(MISSING), types.CellType()
 
 
+@prepared
 def _address(objects: Path) -> Path:
     """An identity is the address rotated right by four bits."""
     return identities(objects).call(operator.mod, 2**64).call(operator.mul, 16).call(operator.mod, 2**64 - 1)
@@ -52,16 +53,19 @@ def _word(addresses: Path, offset: int | Path) -> Path:
     return indices.call(_read_word)
 
 
+@prepared
 def _object_at(addresses: Path) -> Path:
     untagged = addresses.call(operator.and_, ~_TAGS)
     present = untagged.replace(lambda p: p.call(operator.not_), lambda p: p.constant(_ABSENT))
     return present.call(_write_scratch).constant(0).call(_read_scratch)
 
 
+@prepared
 def _record(frames: Path) -> Path:
     return _address(frames) if _VERSION < (3, 11) else _word(_address(frames), _RECORD)
 
 
+@prepared
 def code(frames: Path) -> Path:
     return _object_at(_word(_record(frames), _CODE)) if IS_LAYOUT_KNOWN else frames.call(getattr, "f_code")
 
@@ -86,6 +90,7 @@ def variables(frames: Path, code_: types.CodeType, names: Sequence[str]) -> Path
     return values.replace(lambda p: has_type(types.CellType)(p).call(operator.and_, are_cells), content)
 
 
+@prepared
 def content(values: Path) -> Path:
     """MISSING for an empty cell, for which `cell_contents` would raise, and for whatever is no cell."""
     if not IS_LAYOUT_KNOWN:

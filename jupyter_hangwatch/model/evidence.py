@@ -88,7 +88,7 @@ class Inside(Record, frozen=True):
 
     threads: tuple[PythonThread, ...] = ()
     awaiting: tuple[Frame, ...] = ()  # The coroutine chain of a cell that is suspended in a top-level await.
-    other_tasks: int = 0
+    other_tasks: int | None = 0  # None if they could not be counted.
     loop_blocked: bool = False  # The cell waits for a coroutine that is queued on the cell's own event loop.
     lock_file: str | None = None
     lock_is_marker: bool = False  # It is held by creating that file, and not through the system.

@@ -86,7 +86,7 @@ def abandoned_await(thread: ThreadView) -> Finding | None:
     on_primitive = find(stack.frames[:1], "/asyncio/(?:locks|queues)")
     # A bare future may belong to a thread or to another task.
     on_future = process.code.is_users(stack.frames[0]) and not (tasks or thread.peers.in_python)
-    if not (on_primitive or on_future):
+    if tasks is None or not (on_primitive or on_future):
         return None
     others = f"{counted(tasks, 'other task')} could still end it." if tasks else "No other task is left to end it."
     return Finding(

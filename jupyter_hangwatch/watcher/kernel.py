@@ -19,6 +19,7 @@ from jupyter_hangwatch.model.messages import (
     ToKernel,
     WakeEventLoop,
 )
+from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.platforms import processes, this_process
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.storage.files import Origin
@@ -67,6 +68,10 @@ class Kernel(Target):
                 answer = self._answer
                 return msgspec.convert([answer.inside, answer.stacks or (), answer.values], SelfReport)
         return SelfReport()
+
+    def statement(self) -> Frame | None:
+        noted = self.crash_buffer.statement if self.crash_buffer else None
+        return Frame("<module>", noted.file, noted.line) if noted else None
 
     def answered(self, answer: Answer) -> None:
         self._answer, self.asked_at = answer, None

@@ -55,12 +55,30 @@ def test_denied_with_the_gil_free_a_long_native_call_gets_only_the_progress_line
     assert (report["state"], report["line"], report["causes"]) == ("working", 2, [])
 
 
-def test_denied_still_names_a_deadlock_and_shows_every_thread_while_the_gil_is_held(denied):
-    cell = denied.start(LOCK_HANG)
-    assert cell.report()["causes"] == ["deadlock"]
+def test_denied_still_names_a_deadlock(denied):
+    assert denied.start(LOCK_HANG).report()["causes"] == ["deadlock"]
+
+
+SLEEPERS = """\
+import ctypes, threading
+slept = []
+def loader():
+    threading.Event().wait()
+def sleeper():
+    slept.append(ctypes.CDLL(None).sleep(600))
+for work in (loader, sleeper):
+    threading.Thread(target=work, daemon=True).start()"""
+
+
+def test_with_the_gil_held_a_signal_goes_only_to_threads_that_cannot_notice(start_kernel, sandbox):
+    kernel = with_py_spy_replaced(start_kernel, sandbox, None)
+    kernel.run(SLEEPERS)
+    cell = kernel.start(REGEX_HANG)
+    assert "wait short" in cell.report(lambda report: "> loader (In [2], line 4)" in report["text"])["text"]
     cell.click("Interrupt")
-    denied.run("def loader():\n    threading.Event().wait()\nthreading.Thread(target=loader, daemon=True).start()")
-    assert denied.start(REGEX_HANG).report(lambda report: "> loader (In [3], line 2)" in report["text"])
+    cell.finish()
+    # What `sleep` returns is the time that a signal has cut off.
+    assert kernel.run("print(ctypes.PyDLL(None).sleep(4), slept)").text() == "0 []\n"
 
 
 def test_denied_and_starting_cuda(denied):

@@ -49,7 +49,10 @@ def _parse(expression: str) -> ast.expr:
 
 @functools.lru_cache(maxsize=512)
 def names_in(expression: str) -> tuple[str, ...]:
-    return tuple(node.id for node in ast.walk(_parse(expression)) if isinstance(node, ast.Name))
+    nodes: list[ast.AST] = [_parse(expression)]
+    for node in nodes:  # `ast.walk` has an import, which would call the program's hook.
+        nodes += ast.iter_child_nodes(node)
+    return tuple(node.id for node in nodes if isinstance(node, ast.Name))
 
 
 class Evaluator:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from jupyter_hangwatch.agent.values.descriptions import error_text
@@ -25,10 +25,12 @@ def public_items(namespace: dict[str, Any]) -> Path:
     return named.where(lambda p: p.item(0).call(str.startswith, "_").call(operator.not_))
 
 
-def open_transactions(namespace: dict[str, Any], in_use: Collection[int]) -> list[str]:
+def open_transactions(namespace: dict[str, Any], in_use: Iterable[int]) -> list[str]:
     """The names of database connections that are inside a transaction, except those with an identity in `in_use`."""
     items, found = public_items(namespace), []
-    for kind in filter(_is_of_a_database, (each.kind for each in live.by_kind(items.item(1)))):
+    kinds = list(filter(_is_of_a_database, (each.kind for each in live.by_kind(items.item(1)))))
+    in_use = set(in_use) if kinds else ()
+    for kind in kinds:
         for name in reversed(_names_of(kind, items)):
             with contextlib.suppress(Exception):
                 value = live.find(Path.over([namespace]).call(dict.get, name))

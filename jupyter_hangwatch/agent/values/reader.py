@@ -39,8 +39,8 @@ class ValueReader:
         answer: dict[str, Any] = {"at": 0.0, "scopes": scopes}
         if question.is_blocked:
             cell = next(iter(stacks.values()))[-_MOST_SEARCHED_FRAMES:]
-            inner = [frame for frame in cell if frame.is_function and frame.names]
-            in_use = {identity(owner) for frame in inner for owner in frame.variables(["self"]).values()}
+            inner = {frame.code: frame for frame in cell if frame.is_function and frame.names}.values()
+            in_use = (identity(owner) for frame in inner for owner in frame.variables(["self"]).values())
             answer["transactions"] = namespace.open_transactions(globals_, in_use)
             variables = [namespace.public_items(globals_).item(1), *(frame.values(frame.names) for frame in inner)]
             answer["failed_tasks"] = namespace.failed_tasks(variables)

@@ -61,8 +61,9 @@ def join_from_watcher(queue: Any, path: str) -> None:
 
 
 def wait_for_socket(connection: socket.socket, seconds: float, *, to_read: bool, to_write: bool) -> bool:
+    """It allocates nothing that could start the collector, as a socket in place of its number would."""
     poller = select.poll()
-    poller.register(connection, select.POLLIN * to_read | select.POLLOUT * to_write)
+    poller.register(connection.fileno(), select.POLLIN * to_read | select.POLLOUT * to_write)
     return bool(poller.poll(1000 * seconds))
 
 

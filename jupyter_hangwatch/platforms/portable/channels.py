@@ -11,7 +11,6 @@ import hmac
 import os
 import secrets
 import select
-import selectors
 import socket
 import sys
 import tempfile
@@ -103,12 +102,16 @@ def join_from_watcher(queue: Any, path: str) -> None:
 
 
 def wait_for_socket(connection: socket.socket, seconds: float, *, to_read: bool, to_write: bool) -> bool:
-    with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
-        try:
-            selector.register(connection, selectors.EVENT_READ * to_read | selectors.EVENT_WRITE * to_write)
-            return bool(selector.select(seconds))
-        except (OSError, ValueError):  # It has been closed, as the caller will find.
-            return True
+    """It allocates nothing that could start the collector, as `selectors` would."""
+    number = connection.fileno()
+    try:
+        if sys.platform == "win32":
+            return select.select([number] * to_read, [number] * to_write, [], seconds) != ([], [], [])
+        poller = select.poll()
+        poller.register(number, select.POLLIN * to_read | select.POLLOUT * to_write)
+        return bool(poller.poll(1000 * seconds))
+    except (OSError, ValueError):  # It has been closed, as the caller will find.
+        return True
 
 
 def is_readable(pipe: IO[bytes], seconds: float) -> bool:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from jupyter_hangwatch.analysis import schedule
+from jupyter_hangwatch.analysis import disturbance, schedule
 from jupyter_hangwatch.analysis.frames import find
 from jupyter_hangwatch.analysis.gpu.driver_calls import JIT_LIBRARIES
 from jupyter_hangwatch.analysis.inspection.process import cell_thread
@@ -24,6 +24,7 @@ from jupyter_hangwatch.watcher.observing.stack_reader import StackReader
 
 _PAUSE_BUDGET = 0.01  # The share of time for which the kernel may be paused.
 _SLOW_DUMP = 8.0  # Seconds. A dump that fails after so long is not tried again at once.
+_RECONSIDER = 1.0  # Seconds.
 _PY_SPY_ITSELF, _LARGE_LIBRARIES = 100 << 20, 200 << 20  # Bytes.
 _LOOKS_BUSY = f"{JIT_LIBRARIES}|libnccl"  # Libraries whose stalls look like progress.
 
@@ -49,14 +50,23 @@ class NativeReader:
             return False
         if not schedule.may_pause(cell, report, functools.partial(self._has_fresh_traces, cell)):
             return False
-        if not self._has_room(cell.process.pid):
+        if not self._has_room(cell.process.pid) or not self._disturbs_nobody():
             return False
-        if collector.evidence.looks:
+        if not any(each.at == collector.evidence.now for each in collector.evidence.looks):
+            look()  # What each thread is waiting in must be known as of now.
+        if not collector.evidence.looks or not self._disturbs_nobody():
+            return False
+        return schedule.may_pause(cell_thread(collector.evidence), report, lambda: True)
+
+    def _disturbs_nobody(self) -> bool:
+        evidence = self._collector.evidence
+        if not (thread := disturbance.disturbed_by_pause(cell_thread(evidence).process)):
             return True
-        look()  # No thread may be in uninterruptible sleep, and a light check does not show that.
-        return bool(collector.evidence.looks) and schedule.may_pause(
-            cell_thread(collector.evidence), report, lambda: True
-        )
+        self._next_at = evidence.now + _RECONSIDER
+        if not evidence.native:
+            reason = f"There are no native stacks, because a pause could cut short a system call of {thread.label}."
+            self._collector.add(Availability("native", Unavailable(reason)))
+        return False
 
     def _has_room(self, pid: int) -> bool:
         """py-spy loads the symbols of every library, and that memory counts against the kernel's own limit."""

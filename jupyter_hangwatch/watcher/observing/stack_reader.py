@@ -6,7 +6,7 @@ import re
 
 from msgspec.structs import replace
 
-from jupyter_hangwatch.analysis import progress
+from jupyter_hangwatch.analysis import disturbance, progress
 from jupyter_hangwatch.analysis.inspection.gil import GIL_SILENCE
 from jupyter_hangwatch.analysis.inspection.process import cell_thread
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
@@ -31,6 +31,7 @@ _ANSWER_SECONDS = 0.25
 _SWITCH_SECONDS = 0.005
 _MOST_SIGNALLED = 16
 _MOST_OWN_FRAMES = 600  # Describing more would change enough of the kernel's memory to pass for progress.
+_SPARED = Unavailable("A stack is missing or incomplete, because a signal could have cut that thread's wait short.")
 _LASTING = (pyspy.ABSENT, pyspy.DENIED)
 
 
@@ -168,8 +169,14 @@ class StackReader:
             return dumps[-1].stacks
         others = [each for each in kernel.threads if wants_all and each.tid != kernel.tid and not each.is_internal]
         names = {kernel.tid: "MainThread"} | {each.tid: each.name for each in others[:_MOST_SIGNALLED]}
-        self.signals_sent += 1
-        found = {tid: fault_handler.on_signal(kernel.pid, tid, kernel.signals.stack, log) for tid in names}
+        spared = [tid for tid in names if disturbance.notices_signal(cell.process.thread(tid))]
+        self._collector.add(Availability("signal", _SPARED if spared else None))
+        self.signals_sent += len(spared) < len(names)
+        found = {kernel.tid: tuple(filter(None, [kernel.statement()]))} | {
+            tid: fault_handler.on_signal(kernel.pid, tid, kernel.signals.stack, log)
+            for tid in names
+            if tid not in spared
+        }
         if not found[kernel.tid]:
             return ()
         self._signalled_for = (gil.unanswered_since, wants_all)

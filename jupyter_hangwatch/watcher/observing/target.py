@@ -17,7 +17,7 @@ from jupyter_hangwatch.model.evidence import Evidence, Inside, PythonThread, Una
 from jupyter_hangwatch.model.messages import RESPONDER_THREAD, Question, SignalNumbers
 from jupyter_hangwatch.model.record import Json
 from jupyter_hangwatch.model.report import Report
-from jupyter_hangwatch.model.stacks import Source, Stack
+from jupyter_hangwatch.model.stacks import Frame, Source, Stack
 from jupyter_hangwatch.model.values import Values
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.platforms.paths import slashed
@@ -63,6 +63,10 @@ class Target(abc.ABC):
 
     def dump(self, spy: pyspy.PySpy, native: bool) -> tuple[Stack, ...] | Unavailable:
         return spy.dump(self.pid, {thread.ident: thread.tid for thread in self.threads if thread.ident}, native)
+
+    def statement(self) -> Frame | None:
+        """The top-level statement that the cell has reached, if the process keeps a note of that."""
+        return None
 
     def known_sources(self) -> list[tuple[str, str]]:
         """Each file's name and code, the newest cell first."""

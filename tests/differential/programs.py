@@ -1,0 +1,264 @@
+"""Programs that notice being read. Arguments: the seed, the number of rounds, and `audited` to add an audit hook.
+
+Each prints one line a round, which depends only on the seed.
+"""
+
+import asyncio
+import builtins
+import collections
+import gc
+import os
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+import weakref
+
+import cell
+
+seed, rounds, *options = sys.argv[1:]
+dice = random.Random(seed)
+events = []
+
+
+def linger():
+    """Lets the reader in, by computing or by blocking, for a time that differs from call to call."""
+    steps = dice.choice([0, 300, 3000, 10_000])
+    if dice.random() < 0.5:
+        time.sleep(steps / 2e6)
+    for _ in range(steps):
+        pass
+
+
+def note(event):
+    events.append((event, threading.get_ident() == threading.main_thread().ident))
+
+
+class Batch:
+    def __init__(self):
+        self.rows = [1, 2]
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __del__(self):
+        note("freed")
+
+
+def unclosed_file():
+    def write(path, text):
+        file = open(path, "w")  # noqa: SIM115
+        file.write(text)
+        linger()
+
+    write(path := os.path.join(folder, "out"), str(dice.random()))
+    with open(path) as file:
+        return file.read()
+
+
+def locals_and_containers():
+    def step():
+        item = Batch()
+        items, table = [item], {"key": item}
+        linger()
+        return weakref.ref(items[0]), len(table)
+
+    batch, alive = Batch(), step()[0]
+    first = weakref.ref(batch)
+    linger()
+    del batch
+    return alive() is None, first() is None
+
+
+def reference_counts():
+    def inner():
+        return shared
+
+    item, shared = Batch(), [Batch()]
+    linger()
+    return sys.getrefcount(item), sys.getrefcount(inner()), sys.getrefcount(shared[0])
+
+
+def globals_():
+    cell.namespace["batch"] = Batch()
+    cell.namespace["batches"] = [Batch()]
+    linger()
+    cell.namespace.clear()
+    note("cleared")
+
+
+def abandoned_generator():
+    def produce():
+        item = Batch()
+        try:
+            while True:
+                linger()
+                yield len(item)
+        finally:
+            note("closed")
+
+    for item in produce():
+        linger()
+        if item:
+            break
+    note("left")
+
+
+def handled_error():
+    def fail():
+        item = Batch()
+        raise KeyError(item)
+
+    try:
+        fail()
+    except KeyError:
+        linger()
+    note("handled")
+
+
+def counting():
+    total, item = 0, Batch()
+    for step in range(4):
+        linger()
+        total += step
+        item = Batch()
+    return total, len(item)
+
+
+def traced():
+    def trace(frame, event, argument):
+        seen[event] += frame.f_code is counting.__code__
+        return trace
+
+    seen, install = collections.Counter(), dice.choice([sys.settrace, sys.setprofile])
+    install(dice.choice([trace, lambda *arguments: None]))
+    try:
+        return counting(), sorted(seen.items())
+    finally:
+        install(None)
+
+
+def own_locals():
+    item = 1
+    snapshot = locals()
+    item = 2
+    linger()
+    return item, snapshot["item"]
+
+
+def signalled():
+    def interrupt(number, frame):
+        raise KeyboardInterrupt
+
+    def wait():
+        item = Batch()
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+        while len(item):
+            pass
+
+    signal.signal(signal.SIGALRM, interrupt)
+    try:
+        wait()
+    except KeyboardInterrupt:
+        note("interrupted")
+
+
+def worker_thread():
+    class Worker(threading.Thread):
+        def __getattr__(self, name):
+            note(f"asked for {name}")
+            raise AttributeError(name)
+
+        def run(self):
+            item = Batch()
+            self.rows = Batch()
+            linger()
+            return len(item)
+
+    worker = Worker()
+    worker.start()
+    worker.join()
+    note("joined")
+    return threading.active_count(), len(worker.rows)
+
+
+def own_methods():
+    class Key:
+        def __hash__(self):
+            note("hash")
+            return 1
+
+        def __eq__(self, other):
+            note("eq")
+
+        def __getattr__(self, name):
+            note(name)
+
+    item = Key()
+    ordered, table = collections.OrderedDict({item: 1}), {item: 1}
+    linger()
+    return len(ordered), len(table)
+
+
+def garbage():
+    """Finalizers of cycles run when we ask, or when we allocate, and so on our thread."""
+    was_on = gc.isenabled()
+    gc.disable()
+    item = Batch()
+    item.rows = item
+    linger()
+    is_still_off = not gc.isenabled()
+    del item
+    gc.collect(0 if dice.random() < 0.9 else 2)
+    gc.enable()
+    return was_on, is_still_off
+
+
+def tasks():
+    async def fetch():
+        item = Batch()
+        await asyncio.sleep(dice.choice([0, 0.001]))
+        return item
+
+    async def main():
+        cell.task = asyncio.current_task()
+        results = await asyncio.gather(fetch())
+        alive = weakref.ref(results.pop())
+        await asyncio.sleep(0)
+        return alive() is None
+
+    try:
+        return loop.run_until_complete(main())
+    finally:
+        cell.task = None
+
+
+def imports():
+    def spy(name, *arguments):
+        note(f"import {name}")
+        return real(name, *arguments)
+
+    real, builtins.__import__, before = builtins.__import__, spy, len(sys.modules)
+    linger()
+    builtins.__import__ = real
+    return len(sys.modules) - before
+
+
+PROGRAMS = [unclosed_file, locals_and_containers, reference_counts, globals_, abandoned_generator, handled_error]
+PROGRAMS += [traced, own_locals, signalled, worker_thread, own_methods, garbage, tasks, imports]
+
+if options == ["audited"]:
+    sys.addaudithook(lambda event, arguments: None)
+loop = asyncio.new_event_loop()
+with tempfile.TemporaryDirectory() as folder:
+    for _ in range(int(rounds)):
+        for program in dice.sample(PROGRAMS, len(PROGRAMS)):
+            try:
+                result = program()
+            except Exception as error:
+                result = repr(error)
+            print(program.__name__, result, events)
+            events.clear()
+loop.close()
