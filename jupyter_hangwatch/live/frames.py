@@ -27,6 +27,7 @@ from jupyter_hangwatch.live.paths import (
 )
 
 _HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)
+_VIEW = (lambda: type(sys._getframe().f_locals))()
 _NO_VARIABLES: dict[str, Any] = {}
 
 
@@ -93,14 +94,9 @@ def _variables(frames: Path, code: types.CodeType, names: Sequence[str]) -> Path
     if sys.version_info < (3, 13):
         return slots.variables(frames, code, names) if slots.IS_LAYOUT_KNOWN else Path.over(())
     # This is a view of the frame. A class body may have any mapping instead.
-    views = frames.call(getattr, "f_locals").replace(lacks_type(_view_type()), lambda p: p.constant(_NO_VARIABLES))
+    views = frames.call(getattr, "f_locals").replace(lacks_type(_VIEW), lambda p: p.constant(_NO_VARIABLES))
     getters = views.call(getattr, "get").call(repeat, len(names)).flat()
     return getters.call(operator.call, Path(lambda: cycle(names)), MISSING)
-
-
-@functools.cache
-def _view_type() -> type:
-    return type(sys._getframe().f_locals)
 
 
 _INNERMOST = Path.returned_by(sys._current_frames)

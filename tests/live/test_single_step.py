@@ -114,7 +114,7 @@ def test_the_chain_of_a_task_goes_through_gather_and_wait():
         await asyncio.Event().wait()
 
     async def crawl():
-        await asyncio.wait([asyncio.create_task(fetch(page), name=f"page {page}") for page in (1, 2, 3)])
+        await asyncio.wait([asyncio.create_task(fetch(page), name=f"Page {page}") for page in (1, 2, 3)])
 
     async def cell():
         await asyncio.gather(asyncio.sleep(0), crawl())
