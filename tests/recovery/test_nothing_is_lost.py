@@ -1,10 +1,11 @@
 """A rescue brings back the user's work, or says what it could not."""
 
+import gzip
 import os
 import textwrap
 
 import pytest
-from support.rig import CUDA_HANG, load
+from support.rig import CUDA_HANG, ROOT, load
 
 
 def saved(kernel):
@@ -49,6 +50,11 @@ form = w.VBox([w.Dropdown(options=["a", "b"], value="b"), w.IntSlider(500, max=1
 nested = {"workers": [loader], "tick": w.Checkbox(True)}
 rows = [1, 2]
 bar, only_holder = tqdm.tqdm(rows, disable=True), tqdm.tqdm([3, 4], disable=True)
+class Slotted(threading.Thread):
+    __slots__ = ("rows",)
+slotted, controls = Slotted(), w.interactive(lambda x: x, x=3)
+slotted.rows = [5]
+unanswered = w.RadioButtons(options=['yes', 'no'], value=None)
 button, pool = w.Button(description="Go"), concurrent.futures.ThreadPoolExecutor()
 """
 
@@ -61,6 +67,7 @@ def test_only_what_holds_no_data_is_a_leftover(kernel):
     assert "a thread comes back unstarted" in said and "a widget comes back without its callbacks" in said
     kernel.run(
         "assert type(loader) is Loader and loader.rows == list(range(100_000)) and nested['workers'][0] is loader\n"
+        "assert slotted.rows == [5] and controls.children[0].value == 3 and unanswered.value is None\n"
         "assert tagged.result == {'score': 1} and only_holder.iterable == [3, 4] and nested['tick'].value\n"
         "assert [child.value for child in form.children] == ['b', 500, 'cat\\ndog'] and form.children[2] is labels"
     )
@@ -206,6 +213,8 @@ class Model:
     weights: list
 log = logging.getLogger('mine')
 def metric(): pass
+import library
+table = library.Table()
 model = Model([0])
 """
 TRAINING = """
@@ -213,12 +222,16 @@ TRAINING = """
 class Optimiser(Model):
     pass
 opt = Optimiser(model.weights)
-schedule, results = {'opt': opt}, {'log': log, 'metric': metric, 'best': Model([9])}
+schedule, results = {'opt': opt}, {'log': log, 'metric': metric, 'best': Model([9]), 'table': library.Table()}
 model.weights[0] = 1
 """
 
 
-def test_a_restore_never_splits_what_was_shared(kernel):
+def test_a_restore_never_splits_what_was_shared(kernel, sandbox):
+    (sandbox.folder / "library.py").write_text(
+        "UNSET = object()\nclass Table:\n    defaults = []\n"
+        "    def __init__(self): self.name, self.options = UNSET, self.defaults"
+    )
     kernel.run(SET_UP + TRAINING)
     saved(kernel)
     said = restored(kernel, SET_UP)
@@ -226,6 +239,12 @@ def test_a_restore_never_splits_what_was_shared(kernel):
     kernel.run("assert 'opt' not in globals() and model.weights == [0] and results['best'] == Model([9])")
     kernel.run("del model\n%hangwatch restore\nassert opt.weights is model.weights == [1] and schedule['opt'] is opt")
     assert "Not restored: model (tied to the saved opt" in kernel.run("del model\n%hangwatch restore").text()
+
+
+def test_what_an_older_format_shares_is_not_split_either(kernel, sandbox):
+    (sandbox.folder / "old").write_bytes(gzip.decompress((ROOT / "tests/recorded/format-2.rescue.gz").read_bytes()))
+    (sandbox.folder / "old").chmod(0o600)
+    assert "Not restored: rows (tied to the saved table" in kernel.run("table = {}\n%hangwatch restore old").text()
 
 
 SHARING = """
@@ -302,6 +321,21 @@ def test_the_locals_of_every_call_and_thread_are_kept(either_kernel, sandbox):
     )
 
 
+def test_the_locals_of_waiting_tasks_are_kept(kernel):
+    cell = kernel.start(
+        "import asyncio\nasync def fetch(page):\n    asyncio.get_running_loop().call_soon(print, page)\n"
+        "    await asyncio.sleep(1000)\n"
+        "async def crawl(site):\n    await asyncio.gather(fetch(1), fetch(2))\nawait crawl('a')"
+    )
+    cell.until(lambda: "2" in cell.text())
+    saved(kernel)
+    restored(kernel)
+    kernel.run(
+        "assert list(rescued_locals) == ['crawl', 'fetch', 'fetch#2'] and rescued_locals['crawl']['site'] == 'a'\n"
+        "assert rescued_locals['fetch']['page'] + rescued_locals['fetch#2']['page'] == 3"
+    )
+
+
 def test_a_threads_local_that_crashes_the_save_does_not_cost_the_cells(kernel):
     kernel.start(
         "import ctypes, threading\nclass Crashes:\n    def __reduce__(self): ctypes.string_at(8)\n"
@@ -309,7 +343,7 @@ def test_a_threads_local_that_crashes_the_save_does_not_cost_the_cells(kernel):
         "def train(model):\n    threading.Thread(target=work, args=[Crashes()]).start()\n"
         "    threading.Event().wait()\ntrain(data)"
     ).report()
-    assert "Not saved: the locals of other threads (saving it crashed)" in saved(kernel)
+    assert "Not saved: the locals of other threads and tasks (saving it crashed)" in saved(kernel)
     assert "It holds the saved data" in restored(kernel, "data = []")
     kernel.run("assert rescued_locals['train']['model'] == [1]")
 
@@ -357,6 +391,21 @@ def test_gradients_come_back_and_tensors_share_with_arrays(kernel):
         "assert model.weight.grad.tolist() == [[1, 1, 1]] and [leaf.grad.tolist()] == weights\n"
         "array[1] = lent[0] = 5\nassert model.bias.grad is bias_gradient and borrower[0] == lender[0] == 5"
     )
+
+
+@pytest.mark.usefixtures("torch")
+def test_a_tensor_that_changes_after_it_has_left_the_gpu_is_named(kernel):
+    """Only the device is pretended. The step of training comes as the stream is left."""
+    kernel.run(
+        "import contextlib, torch\nweights, still = torch.zeros(100), torch.zeros(100)\n"
+        "def pretend():\n"
+        "    from jupyter_hangwatch.recovery.rescue import gpu_copies\n"
+        "    gpu_copies.is_on_gpu, torch.cuda.is_initialized = lambda storage: True, lambda: True\n"
+        "    torch.cuda.Stream, torch.cuda.stream = str, contextlib.contextmanager(step)\n"
+        "def step(stream):\n    yield\n    weights.add_(1)\npretend()"
+    )
+    said = saved(kernel)
+    assert "In doubt: weights (an array in it was being changed" in said and "still" not in said
 
 
 # The watcher is told of a limit on what the kernel and its copies hold. The real one would take a control group.

@@ -43,6 +43,8 @@ def detach(original_memory: int) -> None:
     os.dup2(unreadable, 2)
     # The original may be reading on, so the positions are taken before anything else.
     states = {number: state for number in numbers if (state := procfs.table(f"/proc/self/fdinfo/{number}"))}
+    with contextlib.suppress(OSError):
+        _reserve_missing_memory()
     os.setsid()
     volunteer_for_memory_kill()
     reopened = _reopen_all(states)
@@ -52,6 +54,18 @@ def detach(original_memory: int) -> None:
     _memories["original"] = original_memory if original_memory in kept else -1
     with contextlib.suppress(OSError):
         _memories["own"] = os.open("/proc/self/mem", os.O_RDONLY)
+
+
+def _reserve_missing_memory() -> None:
+    """Pinned memory is not passed on to a fork. If its addresses were used again, other bytes would be saved for it."""
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype, libc.mmap.argtypes = ctypes.c_size_t, [ctypes.c_size_t] * 6
+    own = {mapping.start for mapping in procfs.mappings(os.getpid())}
+    for start, end, _, _ in procfs.mappings(os.getppid()):
+        if start not in own:
+            placed = libc.mmap(start, end - start, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+            if placed != start:  # The address is only a hint, and something is there.
+                libc.munmap(ctypes.c_size_t(placed), ctypes.c_size_t(end - start))
 
 
 def _reopen_all(states: dict[int, dict[str, str]]) -> dict[int, int]:

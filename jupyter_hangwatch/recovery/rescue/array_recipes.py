@@ -32,6 +32,7 @@ class ArrayRecipes:
         if kind.__module__ == "torch.storage":
             return self._storage(value)
         if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+            self.changes.is_certain |= gpu_copies.has_changed(value)
             return _with_gradient(value)
         return None
 

@@ -20,6 +20,7 @@ _WORD = 8
 
 class ChangeDetector:
     def __init__(self) -> None:
+        self.is_certain = False  # A change is known of in another way.
         self._noted: list[tuple[int, int, int, int, int | None]] = []
 
     def note(self, owner: int, pointer: int, start: int, size: int) -> None:
@@ -33,7 +34,7 @@ class ChangeDetector:
             if None not in (before, now) and before != now and _is_in_kernel(owner, pointer):
                 return True
             on_step()
-        return False
+        return self.is_certain
 
 
 def _is_in_kernel(owner: int, pointer: int) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import itertools
 import re
 from collections.abc import Iterable, Mapping
-from types import CodeType, FunctionType
+from types import CodeType, CoroutineType, FunctionType
 from typing import Any
 
 from jupyter_hangwatch.model.selection import INSTALLED_CODE
@@ -14,7 +15,7 @@ from jupyter_hangwatch.model.words import counted, series
 from jupyter_hangwatch.platforms.paths import slashed
 
 NAME = "rescued_locals"
-OF_OTHER_THREADS = "the locals of other threads"  # They are given up first, if saving `NAME` fails.
+OF_OTHER_THREADS = "the locals of other threads and tasks"  # They are given up first, if saving `NAME` fails.
 _INSTALLED = re.compile(rf"{INSTALLED_CODE}|/jupyter_hangwatch/|^<frozen")
 _MOST_DESCRIBED = 12
 Frames = Iterable[tuple[CodeType, Mapping[str, Any]]]
@@ -35,6 +36,22 @@ def by_function(*stacks: Frames) -> dict[str, dict[str, Any]]:
         name = _qualified_name(code, variables) if is_another else code.co_name
         numbers[name] = numbers.get(name, 0) + 1
         found[f"{name}#{numbers[name]}" if numbers[name] > 1 else name] = dict(variables)
+    return found
+
+
+def of_waiting_tasks(stacks: Iterable[Frames]) -> list[Frames]:
+    """The stacks of the tasks that the threads' event loops have suspended. Only a forked copy may read these."""
+    owners = (variables.get("self") for stack in stacks for code, variables in stack if code.co_name == "run_forever")
+    loops = {id(owner): owner for owner in owners if isinstance(owner, asyncio.AbstractEventLoop)}
+    found: list[Frames] = []
+    for task in (task for loop in loops.values() for task in asyncio.all_tasks(loop)):
+        stack: list[tuple[CodeType, Mapping[str, Any]]] = []
+        awaited: Any = task.get_coro()
+        while type(awaited) is CoroutineType and awaited.cr_frame and not awaited.cr_running:
+            stack.append((awaited.cr_code, awaited.cr_frame.f_locals))
+            awaited = awaited.cr_await
+        if not any(code.co_name == "<module>" for code, _ in stack):  # That is the cell's own.
+            found.append(stack[::-1])
     return found
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from jupyter_hangwatch.recovery.rescue import arrays
 
 copies: dict[tuple[str, int], Any] = {}  # By the device and the address. The forked copy inherits them.
+versions: dict[int, int | None] = {}  # By the id of each tensor, when its storage was first met.
 
 
 def key_of(storage: Any) -> tuple[str, int]:
@@ -18,6 +19,15 @@ def key_of(storage: Any) -> tuple[str, int]:
 
 def is_on_gpu(storage: Any) -> bool:
     return bool(storage.device.type == "cuda")  # ROCm's builds use this name too.
+
+
+def version_of(tensor: Any) -> int | None:
+    """torch counts the changes that are made in place."""
+    return None if tensor.is_inference() else int(tensor._version)
+
+
+def has_changed(tensor: Any) -> bool:
+    return bool(copies) and id(tensor) in versions and versions[id(tensor)] != version_of(tensor)
 
 
 def gradient_of(tensor: Any) -> Any:
@@ -32,9 +42,12 @@ def copy_all(values: Iterable[Any], room: int, on_copied: Callable[[int], bool])
     tensors += [gradient for gradient in map(gradient_of, tensors) if gradient is not None]
     streams: dict[str, Any] = {}
     total = 0
+    versions.clear()
     for tensor in tensors:
         with contextlib.suppress(RuntimeError, NotImplementedError):  # Such as a sparse tensor, which has no storage.
             storage = tensor.untyped_storage()
+            if is_on_gpu(storage):
+                versions[id(tensor)] = version_of(tensor)
             if is_on_gpu(storage) and key_of(storage) not in copies and total + storage.nbytes() <= room:
                 # The cell's own stream may be the one that is stuck.
                 device = str(storage.device)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
 import dis
 import functools
+import inspect
 import io
 import re
 import threading
@@ -24,7 +26,7 @@ _CLASSES = {
     "multiprocessing": ("Pool", "BaseProcess", "SemLock"),
     "subprocess": ("Popen",),
 }
-_GIVEN_BY_USER = ("_target", "_args", "_kwargs", "iterable")
+_MAY_HOLD_DATA = ("_target", "_args", "_kwargs", "iterable", "stdout", "stderr")
 _SET_BY_TOOLS = re.compile(r"_*(is_)?(pydev|ipykernel|jupyter)\w*|additional_info|_top_level_thread_tracer|__\w+__")
 _LOOKS = re.compile(r"_\w*|comm|keys|log|layout|style|\w+_style|description\w*|tooltip|icon|disabled|placeholder")
 _PLAIN = (type(None), bool, int, float, range, types.FunctionType, types.BuiltinFunctionType, types.GeneratorType, type)
@@ -54,7 +56,7 @@ def _holds_data(value: Any, saved_elsewhere: Collection[int]) -> bool:
     if _own_attributes(value) or _pool_results(value):
         return True
     if not is_a(value, "ipywidgets", "Widget"):
-        return not all(_is_plain(vars(value).get(name), saved_elsewhere) for name in _GIVEN_BY_USER)
+        return not all(_is_plain(vars(value).get(name), saved_elsewhere) for name in _MAY_HOLD_DATA)
     if "pbar" in vars(value):  # It is what tqdm draws.
         return False
     traits = _changed_traits(value)
@@ -68,6 +70,8 @@ def _is_plain(value: Any, saved_elsewhere: Collection[int]) -> bool:
         value = value.__self__
     if id(value) in saved_elsewhere or type(value) in _PLAIN or type(value) in LOCKS:
         return True
+    if issubclass(type(value), _FILES):
+        return bool(value.closed)
     if type(value) in (tuple, dict) and len(value) < 10:  # Such as a thread's arguments.
         parts = value.values() if type(value) is dict else value
         return all(type(part) not in (tuple, dict) and _is_plain(part, saved_elsewhere) for part in parts)
@@ -76,12 +80,14 @@ def _is_plain(value: Any, saved_elsewhere: Collection[int]) -> bool:
 
 def contents(value: Any) -> Contents:
     base, attributes = _library_class(type(value)), _own_attributes(value)
-    given = {name.lstrip("_"): vars(value)[name] for name in _GIVEN_BY_USER if vars(value).get(name) is not None}
+    given = {name.lstrip("_"): vars(value)[name] for name in _MAY_HOLD_DATA if vars(value).get(name) is not None}
     if is_a(value, "ipywidgets", "Widget"):
         traits = {name: each for name, each in _changed_traits(value).items() if name not in ("comm", "keys", "log")}
         if "options" in traits:  # These two follow from the value, and only one of the three may be given.
             traits = {name: each for name, each in traits.items() if name not in ("index", "label")}
-        initializer = next(kind for kind in type(value).__mro__ if _is_librarys(kind)).__init__  # type: ignore[misc]
+            traits["value"] = value.value  # Without it, a question that was left open would get the first answer.
+        initializers = (vars(kind).get("__init__") for kind in type(value).__mro__ if _is_librarys(kind))
+        initializer = next(each for each in initializers if each and _accepts(each, value, traits))
         return Contents(initializer, traits, attributes, "a widget comes back without its callbacks")
     if base and base.__name__ in ("Thread", "BaseProcess"):
         kind = "thread" if base is threading.Thread else "process"
@@ -91,6 +97,12 @@ def contents(value: Any) -> Contents:
         )
     results = {"results": found} if (found := _pool_results(value)) else {}
     return Contents(None, {}, given | results | attributes, f"only the data of a {type(value).__name__} comes back")
+
+
+def _accepts(initializer: Any, value: Any, keywords: dict[str, Any]) -> bool:
+    with contextlib.suppress(TypeError):
+        return bool(inspect.signature(initializer).bind(value, **keywords))
+    return False
 
 
 def _pool_results(pool: Any) -> list[Any]:
@@ -116,7 +128,10 @@ def _own_attributes(value: Any) -> dict[str, Any]:
     """Those that no method of the library's own classes sets."""
     kind: Any = type(value)
     known = _librarys_attributes(kind)
-    return {name: each for name, each in vars(value).items() if name not in known and not _SET_BY_TOOLS.fullmatch(name)}
+    members = (member for base in kind.__mro__ for member in vars(base).items())
+    slots = (name for name, member in members if type(member) is types.MemberDescriptorType and hasattr(value, name))
+    attributes = vars(value) | {name: getattr(value, name) for name in slots}
+    return {name: each for name, each in attributes.items() if name not in known and not _SET_BY_TOOLS.fullmatch(name)}
 
 
 @functools.cache

@@ -44,6 +44,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.met: list[Any] = []
         self.shares_with: set[str] = set()
         self.by_name: set[int] = set()
+        self.incidental = sharing.Incidental()
         self.arrays = ArrayRecipes(writer.roots, self._streamed)
         self.remarks = self.arrays.remarks
         self._writer = writer
@@ -108,6 +109,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(value)
         if recipe := self.arrays.recipe_for(value):
             return recipe
+        self.incidental.note(value)
         reducer = self.dispatch_table.get(kind)
         recipe = reducer(value) if reducer else _reduce(value)
         if isinstance(recipe, str):  # It is saved by its name, which must lead back to it.
@@ -227,7 +229,7 @@ class VariableWriter:
         pickler.dump(tuple(parts))  # Each is only a reference to the memo.
         offsets.append(self.file.tell())
         is_readable = [self._write_buffer(pieces, offsets) for pieces in pickler.buffers]
-        doubts = [changes.REASON] * pickler.arrays.changes.saw_change(self.on_step)
+        doubts = [changes.REASON] if all(is_readable) and pickler.arrays.changes.saw_change(self.on_step) else []
         doubts += [f"it tried to write {path}, which a save does not allow" for path in write_guard.take_unread()[:1]]
         is_class = is_own_class(name, value)
         if is_class:
@@ -235,7 +237,8 @@ class VariableWriter:
             self.stateless.add(id(value))
         for index, part in enumerate(parts):
             self.earlier[id(part)] = name, index
-            if not sharing.holds_state(part):
+            is_incidental = id(part) in pickler.incidental.ids and id(part) not in self.variables
+            if is_incidental or not sharing.holds_state(part):
                 self.stateless.add(id(part))
         self._kept.append(parts)
         return rescue_format.Variable(

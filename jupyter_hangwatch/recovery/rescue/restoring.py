@@ -53,11 +53,11 @@ def restore(shell: Any, origin: Origin, rescue: str | None, overwrite: bool) -> 
     again = listing.restore_magic(rescue or "", overwrite=True)
     if existing:
         print(f"Left as they are: {series(existing, 40)}. {code(again)} replaces them.")
-    for name in dict.fromkeys(tied.values()):
-        held = series((other for other in tied if tied[other] == name), 40)
+    for kept in dict.fromkeys(tied.values()):
+        held = series((name for name in tied if tied[name] == kept), 40)
         print(
-            f"Not restored: {held} (tied to the saved {name}, and not to the one that you have now). "
-            f"{code(again)} brings them back together, and so does a restore after `del {name}`."
+            f"Not restored: {held} (tied to the saved {series(kept, 40)}, and not to what you have now). "
+            f"{code(again)} brings them back together, and so does a restore after `del {', '.join(kept)}`."
         )
     variables = {name: manifest.variables[name] for name in restored}
     _print_by_reason("Note", ((name, remark) for name, each in variables.items() for remark in each.remarks))
@@ -107,18 +107,21 @@ def _classes_defined_again(namespace: dict[str, Any], manifest: rescue_format.Ma
 
 def _load(
     shell: Any, reader: loading.VariableReader, manifest: rescue_format.Manifest, overwrite: bool
-) -> tuple[list[str], list[str], dict[str, str], dict[str, str]]:
-    """The names that were restored, those that exist already, those tied to one of these, and why the rest failed."""
+) -> tuple[list[str], list[str], dict[str, tuple[str, ...]], dict[str, str]]:
+    """The names that were restored, those that exist already, those tied to some of these, and why the rest failed."""
     namespace, hidden = shell.user_ns, shell.user_ns_hidden
     builtins = namespace.get("__builtins__")
     names = [name for name in manifest.variables if name not in manifest.lost]
     taken = (name for name in names if name in namespace and hidden.get(name, hidden) is not namespace[name])
     existing = [] if overwrite else list(taken)
     restored, failed = [], {}
+    tied: dict[str, tuple[str, ...]] = {}
     try:
-        tied = sharing.connected(
-            existing, {name: reader.shares_with(name) for name in names if existing and name != function_locals.NAME}
-        )
+        # `rescued_locals` is a record of the old kernel, so it always comes back, and with what it held there.
+        ties = {name: reader.shares_with(name) for name in names if existing and name != function_locals.NAME}
+        for group in sharing.groups(ties):
+            if kept := tuple(name for name in group if name in existing):
+                tied |= {name: kept for name in group if name not in kept}
         for name in (name for name in names if name not in existing and name not in tied):
             try:
                 namespace[name], places = reader.read(name)

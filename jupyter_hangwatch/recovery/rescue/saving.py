@@ -134,7 +134,8 @@ def _save(shell: Any, stacks: list[Frames], plan: Plan, file: BinaryIO, counted:
 
     found = users_variables(shell)
     lost: dict[str, str] = plan.skip
-    stuck = function_locals.by_function(*stacks)
+    tasks = function_locals.of_waiting_tasks(stacks) if this_process.FORKS else []
+    stuck = function_locals.by_function(*stacks, *tasks)
     if function_locals.OF_OTHER_THREADS in lost:
         every, stuck = stuck, function_locals.by_function(stacks[0])
         if len(every) == len(stuck) or function_locals.NAME in lost:

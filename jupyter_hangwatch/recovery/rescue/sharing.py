@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import pickle
 import sys
 import types
@@ -11,8 +12,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jupyter_hangwatch.model.exact_types import is_a
+from jupyter_hangwatch.recovery.rescue import arrays
 
-_STATELESS = (type, types.ModuleType, types.BuiltinFunctionType, enum.Enum, pickle.PickleBuffer)
+_STATELESS = (type, types.ModuleType, types.BuiltinFunctionType, enum.Enum, slice, pickle.PickleBuffer)
+_MOST_OF_ONE = 1000
 _FUNCTIONS = (types.FunctionType, functools._lru_cache_wrapper)
 
 
@@ -39,6 +42,26 @@ def holds_state(value: Any) -> bool:
     return not (is_a(value, "logging", "Logger") or is_a(value, "pandas", "Index"))
 
 
+class Incidental:
+    """What a library shares among its objects of its own accord. It does not tie one variable to another."""
+
+    def __init__(self) -> None:
+        self.ids: set[int] = set()
+        self._is_pandas: dict[int, bool] = {}  # By the id of each class that has been met.
+
+    def note(self, value: Any) -> None:
+        kind = type(value)
+        if id(kind) not in self._is_pandas:
+            self._is_pandas[id(kind)] = is_a(value, "pandas", "NDFrame", "Index")
+            for base in (base for base in kind.__mro__ if base.__module__ != "__main__"):
+                self.ids.update(map(id, vars(base).values()))  # Such as a default, or a marker for no value.
+                self.ids.update(map(id, list(getattr(sys.modules.get(base.__module__), "__dict__", {}).values())))
+        if self._is_pandas[id(kind)]:  # A frame that was derived from another shares with it only until one changes.
+            for part in itertools.islice(arrays.reachable([value], _MOST_OF_ONE), 1, None):
+                self.ids.add(id(part))
+                self.ids.update([id(arrays.root_of(part))] if arrays.is_array(part) else [])
+
+
 def with_several_holders(parts: list[Any], ours: int) -> Iterator[Any]:
     """Empties the list, which has each holder before what it holds. `ours` counts our other references to each."""
     parts.append([[]])
@@ -53,18 +76,12 @@ def with_several_holders(parts: list[Any], ours: int) -> Iterator[Any]:
             yield part
 
 
-def connected(names: Iterable[str], ties: Mapping[str, Iterable[str]]) -> dict[str, str]:
-    """The variables that share with one of `names`, directly or through others. Each is given with that one."""
-    neighbours: dict[str, list[str]] = {}
+def groups(ties: Mapping[str, Iterable[str]]) -> list[list[str]]:
+    """The variables that share state, directly or through others. `ties` gives each with the earlier ones."""
+    group_of = {name: [name] for name in ties}
     for name, others in ties.items():
         for other in others:
-            neighbours.setdefault(name, []).append(other)
-            neighbours.setdefault(other, []).append(name)
-    origins = {name: name for name in names}
-    pending = list(origins)
-    for name in pending:
-        for other in neighbours.get(name, ()):
-            if other not in origins:
-                origins[other] = origins[name]
-                pending.append(other)
-    return {name: origin for name, origin in origins.items() if name != origin}
+            if other in group_of and (joining := group_of[name]) is not (group := group_of[other]):
+                group += joining
+                group_of.update(dict.fromkeys(joining, group))
+    return list({id(group): group for group in group_of.values() if len(group) > 1}.values())

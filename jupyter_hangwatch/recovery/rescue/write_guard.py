@@ -12,6 +12,7 @@ import errno
 import functools
 import io
 import os
+import pathlib
 import shutil
 import sys
 import tempfile
@@ -189,7 +190,6 @@ class _Redirection:
 
 def _replace(module: Any, name: str, wrapper: Callable[..., Any]) -> None:
     real = getattr(module, name)
-    # A function would become a method in a class that stores it, as pathlib's do before Python 3.11.
     substitute = functools.update_wrapper(_Substitute(wrapper, real), real)
     replaced[id(real)] = module.__name__, name
     for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
@@ -197,9 +197,13 @@ def _replace(module: Any, name: str, wrapper: Callable[..., Any]) -> None:
             abilities.remove(real)
             abilities.add(substitute)
     setattr(module, name, substitute)
+    if getattr(accessor := getattr(pathlib, "_NormalAccessor", None), name, None) is real:  # Only Python 3.10 has it.
+        setattr(accessor, name, substitute)
 
 
 class _Substitute:
+    """A function would become a method in a class that stores it, which a built-in one does not."""
+
     def __init__(self, wrapper: Callable[..., Any], real: Callable[..., Any]) -> None:
         self._call = functools.partial(wrapper, real)
 

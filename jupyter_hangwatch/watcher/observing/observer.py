@@ -263,7 +263,7 @@ class Observer:
         if not (kernel := read("threads", lambda: processes.process(target.pid, self._origin, self._threads))):
             return
         children = read("children", lambda: processes.children(target.pid, self._origin, self._threads)) or ()
-        children = tuple(child for child in children if child.pid not in target.copies)
+        children = tuple(child for child in children if target.copies.isdisjoint((child.pid, child.parent)))
         connections = read("sockets", lambda: processes.connections((kernel, *children), target.ports)) or ()
         pages = self._changed_pages()
         paused = self._paused(), self._workers.just_paused()

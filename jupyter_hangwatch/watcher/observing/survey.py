@@ -21,6 +21,6 @@ def take(cell: ThreadView, target: Target, origin: float, threads: processes.Thr
     has_stopped = evidence.now - workers.last_advance(cell) >= evidence.run.soonest_report / 3
     waits_for_workers = has_stopped and find(frames, f"{WORKER_LIBRARIES}|{CLUSTER_LIBRARIES}")
     children = processes.children(target.pid, origin, threads) if runs_command or waits_for_workers else ()
-    children = tuple(child for child in children if child.pid not in target.copies)
+    children = tuple(child for child in children if target.copies.isdisjoint((child.pid, child.parent)))
     connections = () if cell.is_busy else processes.connections((kernel, *children), target.ports)
     return Survey(Look(cell.process.now, kernel, children, connections), *processes.memory_left(target.pid))
