@@ -39,10 +39,11 @@ def by_function(*stacks: Frames) -> dict[str, dict[str, Any]]:
     return found
 
 
-def of_waiting_tasks(stacks: Iterable[Frames]) -> list[Frames]:
+def of_waiting_tasks(stacks: list[Frames]) -> list[Frames]:
     """The stacks of the tasks that the threads' event loops have suspended. Only a forked copy may read these."""
     owners = (variables.get("self") for stack in stacks for code, variables in stack if code.co_name == "run_forever")
     loops = {id(owner): owner for owner in owners if isinstance(owner, asyncio.AbstractEventLoop)}
+    known = {_fingerprint(*call) for call in stacks[0]}  # The cell's stack goes on into the tasks that it awaits.
     found: list[Frames] = []
     for task in (task for loop in loops.values() for task in asyncio.all_tasks(loop)):
         stack: list[tuple[CodeType, Mapping[str, Any]]] = []
@@ -50,9 +51,12 @@ def of_waiting_tasks(stacks: Iterable[Frames]) -> list[Frames]:
         while type(awaited) is CoroutineType and awaited.cr_frame and not awaited.cr_running:
             stack.append((awaited.cr_code, awaited.cr_frame.f_locals))
             awaited = awaited.cr_await
-        if not any(code.co_name == "<module>" for code, _ in stack):  # That is the cell's own.
-            found.append(stack[::-1])
+        found.append([call for call in reversed(stack) if _fingerprint(*call) not in known])
     return found
+
+
+def _fingerprint(code: CodeType, variables: Mapping[str, Any]) -> tuple[int, frozenset[tuple[str, int]]]:
+    return id(code), frozenset((name, id(value)) for name, value in variables.items())
 
 
 def _is_users(code: CodeType, variables: Mapping[str, Any]) -> bool:
