@@ -22,6 +22,7 @@ from jupyter_hangwatch.live.objects import Live, stored_in
 from jupyter_hangwatch.live.paths import Path, UnreadableError, has_identity, identities, lacks_type, same
 
 _MOST_DEPTH = 200  # Of the coroutines in one task, and of the tasks in a chain.
+_MOST_GUESSES = 4  # At which task a bare future stands for. Each goes through all the tasks.
 _AWAITED = {live.identity(types.CoroutineType): "cr_await", live.identity(types.GeneratorType): "gi_yieldfrom"}
 _FIELDS = ("_state", "_loop", "_coro", "_fut_waiter")
 
@@ -33,6 +34,7 @@ class CellTasks:
         self.chain: list[Frame] = []  # Outermost first, and on into the task that each one waits for.
         self._loop = task.get_loop()
         self._followed: list[int] = []
+        self._guesses = 0
         with contextlib.suppress(UnreadableError):
             self._follow(task)
 
@@ -61,7 +63,8 @@ class CellTasks:
         for _, tasks in self._pending(awaited):
             with contextlib.suppress(UnreadableError):
                 return live.find(live.weakly(tasks))
-        if "/asyncio/task" in file_of(innermost) and innermost.co_name != "sleep":
+        if "/asyncio/task" in file_of(innermost) and innermost.co_name != "sleep" and self._guesses < _MOST_GUESSES:
+            self._guesses += 1
             for kind, tasks in self._others():
                 # The same one is chosen each time, so that the cell does not seem to move.
                 if named := tasks.rows(functools.partial(_name, kind), identities):

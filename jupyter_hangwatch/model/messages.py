@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 RESPONDER_THREAD = "hangwatch responder"
 CELL = "the cell"
+INNERMOST = ":innermost"  # After a key of `Question.expressions`, this asks for the innermost call of a recursion.
 COMM_PREFIX = "hangwatch-"  # The ids of our widgets begin with this.
 RESUME_STEP = "resume"  # The button of a card that has stopped ticking.
 WATCHER_TOPIC = b"hangwatch."  # The topics under which a watcher publishes begin with this.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Collection, Iterable, Iterator
 
 from jupyter_hangwatch.analysis import memory_trend, phrases
@@ -12,6 +13,7 @@ from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.loops import endless, estimates, structure
 from jupyter_hangwatch.analysis.source import definitions, syntax
 from jupyter_hangwatch.model.report import Confidence, Finding, Outlook
+from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.model.values import LoopState
 from jupyter_hangwatch.model.words import code, series
 from jupyter_hangwatch.rules.registry import Family, rule
@@ -49,6 +51,20 @@ def _may_end_by_error(thread: ThreadView, state: LoopState, loop: ast.While) -> 
     return is_caught or bool(thread.process.waking_signals)
 
 
+def _runs_unknown_code(thread: ThreadView, state: LoopState, loop: ast.While) -> bool:
+    """The stacks show what the source hides, such as the user's own `sleep` or an object's `__iter__`."""
+
+    def is_called(frame: Frame) -> bool:
+        return (frame.file, frame.function) != (state.frame.file, state.frame.function)
+
+    dumps = (dump for dump in thread.process.dumps if dump.at >= state.unchanged_since)
+    stacks = (thread.process.code.user_frames(thread.stack.frames_in(dump)) for dump in dumps)
+    called = (frame for stack in stacks for frame in itertools.takewhile(is_called, stack))
+    return structure.runs_unknown_code(loop) or any(
+        each.function not in structure.COMPREHENSION_FRAMES for each in called
+    )
+
+
 def _is_shared(thread: ThreadView, state: LoopState) -> bool:
     """Whether something outside the loop may change the objects on which its end depends."""
     has_sharers = bool(state.arrays and with_children(thread).process.children.workers)
@@ -69,7 +85,7 @@ def widget_wait(thread: ThreadView) -> Finding | None:
     if not thread.runs_cell or any(each.name.startswith("subshell") for each in process.inside.threads):
         return None
     for state, loop in _loops(thread):
-        if state.fixed_since is None or structure.runs_unknown_code(loop) or _others_run(thread):
+        if state.fixed_since is None or _runs_unknown_code(thread, state, loop) or _others_run(thread):
             continue
         has_callback = definitions.is_in_any_source(thread, definitions.WIDGET_CALLBACK)
         if state.widgets or (has_callback and (state.mutable or _may_be_rebound(thread, loop))):
@@ -127,7 +143,7 @@ def cannot_end(thread: ThreadView) -> Finding | None:
         if state.mutable and (_is_shared(thread, state) or _is_passed_on(calls, state.mutable)):
             continue
         is_flag = not any(isinstance(node, ast.Compare) for node in ast.walk(loop.test))
-        may_change = bool(state.mutable) and structure.runs_unknown_code(loop)
+        may_change = bool(state.mutable) and _runs_unknown_code(thread, state, loop)
         # Another thread can assign a module's variable from outside, with no `global` to show it.
         may_change |= is_flag and _others_run(thread) and not thread.process.code.is_cell(state.frame)
         is_sure = not (may_change or (calls and is_flag) or _may_end_by_error(thread, state, loop))

@@ -95,7 +95,7 @@ def interrupt_obstacle(cell: ThreadView, way_out: WayOut) -> str:
         frame = cell.stack.library_frame
         call = f"this call into {code(library_name(frame))}" if frame else "this call"
         return f"Python acts on an interrupt only when native code returns, and {call} has not."
-    return "The cell is still running. Some code caught it or is still cleaning up, or native code went on waiting."
+    return "Some code caught it or is still cleaning up, or native code went on waiting."
 
 
 def wait_on_exit(cell: ThreadView) -> str:

@@ -20,11 +20,13 @@ _ARGUMENTS = vars(BaseException)["args"].__get__
 
 def describe(value: Any) -> dict[str, Any]:
     """The fields of a `model.values.Value`."""
+    can_change = is_known(value, "torch", "Tensor")  # Even if it is shown as a number.
     identity, value = live.identity(value), plain(value)
     if is_exactly(value, *PLAIN):
         is_finite = is_exactly(value, int, float) and -1e18 < value < 1e18
         digest = hash(value if is_exactly(value, str, bytes, int) else repr(value))
-        return {"text": _scalar_text(value), "number": value if is_finite else None, "digest": digest}
+        fields = {"text": _scalar_text(value), "number": value if is_finite else None, "digest": digest}
+        return {**fields, "identity": identity} if can_change else fields
     if text := error_text(value):
         return {"text": text, "kind": "error", "identity": identity}
     name = kind_of(value).name

@@ -61,9 +61,13 @@ class Evaluator:
 
     def evaluate(self, expression: str) -> Any:
         """Raises UnreadableError, or whatever Python itself would raise."""
-        return self._value(_parse(expression))
+        return self._object(_parse(expression))
 
     def _value(self, node: ast.expr | None) -> Any:
+        return plain(self._object(node))
+
+    def _object(self, node: ast.expr | None) -> Any:
+        """A tensor that holds one number is still a tensor here."""
         match node:
             case None:
                 return None
@@ -72,13 +76,13 @@ class Evaluator:
             case ast.Name(name):
                 found = next((namespace[name] for namespace in self._namespaces if name in namespace), UNSET)
                 if found is not UNSET:
-                    return plain(found)
+                    return found
             case ast.Attribute(owner, name):
-                return plain(attribute(self._value(owner), name))
+                return attribute(self._value(owner), name)
             case ast.Subscript(owner, ast.Slice(lower, upper, step)):
                 return _slice(self._value(owner), slice(*map(self._scalar, (lower, upper, step))))
             case ast.Subscript(owner, index):
-                return plain(objects.item(self._value(owner), self._scalar(index)))
+                return objects.item(self._value(owner), self._scalar(index))
             case ast.Tuple(items) | ast.List(items):
                 return tuple(map(self._scalar, items))
             case ast.UnaryOp(ast.Not(), operand):
@@ -112,7 +116,7 @@ class Evaluator:
 
     def _call(self, function: ast.expr, arguments: list[ast.expr]) -> Any:
         if isinstance(function, ast.Name) and function.id in self._helpers:
-            return self._helpers[function.id](*map(self._value, arguments))
+            return self._helpers[function.id](*map(self._object if function.id == "_type" else self._value, arguments))
         if isinstance(function, ast.Attribute):
             owner = self._value(function.value)
             if type(owner) is str and _STRING_METHODS.fullmatch(function.attr):

@@ -13,7 +13,7 @@ from jupyter_hangwatch.agent.values.evaluation import Evaluator, names_in
 from jupyter_hangwatch.live import frames as live_frames
 from jupyter_hangwatch.live.frames import Frame
 from jupyter_hangwatch.live.objects import Live, identity
-from jupyter_hangwatch.model.messages import Question
+from jupyter_hangwatch.model.messages import INNERMOST, Question
 from jupyter_hangwatch.model.words import function_name
 
 _HANDLED = "_handled()"
@@ -53,8 +53,10 @@ class ValueReader:
         for depth, frame in enumerate(frames):
             file, name = file_of(frame.code), function_name(frame.code.co_name)
             expressions, error = wanted.get(f"{file}:{name}", ()), handled.get(frame.identity)
-            # Of a function that calls itself, only the outermost call is read.
-            if (not expressions or frame.code in seen) and not error:
+            # Of a function that calls itself, only the outermost call is read, unless the innermost is asked for.
+            if frame.code in seen and not error:
+                expressions = wanted.get(f"{file}:{name}{INNERMOST}", ()) if frame is frames[-1] else ()
+            if not expressions and not error:
                 continue
             seen.add(frame.code)
             names = list({name: None for expression in expressions for name in names_in(expression)})

@@ -9,7 +9,7 @@ from jupyter_hangwatch.analysis.loops.structure import names, root_name, walk
 from jupyter_hangwatch.analysis.source import syntax
 
 _ADDS = ("append", "extend", "add")  # Any other method that could change its object is an unknown call.
-_SCALARS = ("int", "float", "str", "bytes", "bool", "complex")
+_SCALARS = ("int", "float", "str", "bytes", "bool", "complex", "float64", "float32", "int64")
 _CONTAINERS = ("list", "set", "deque", "bytearray")
 _MAPPINGS = ("dict", "defaultdict", "Counter", "OrderedDict")
 # The length of any other object may be that of a list inside it.

@@ -8,8 +8,9 @@ import functools
 from jupyter_hangwatch.analysis import libraries, lock_identities
 from jupyter_hangwatch.analysis.frames import within_cell
 from jupyter_hangwatch.analysis.loops import endless, queries, structure
-from jupyter_hangwatch.analysis.source import syntax
+from jupyter_hangwatch.analysis.source import locks, syntax
 from jupyter_hangwatch.analysis.source.user_code import UserCode
+from jupyter_hangwatch.model.messages import INNERMOST
 from jupyter_hangwatch.model.stacks import Frame
 
 _RECENT_DUMPS, _MOST_EXPRESSIONS, _MOST_FRAMES = 4, 60, 60
@@ -27,6 +28,11 @@ def expressions(user_code: UserCode) -> dict[str, list[str]]:
         source = user_code.code_of(frame)
         if found := _for_users_frame(source, frame) if source else libraries.expressions(frame):
             wanted.setdefault(f"{frame.file}:{frame.function}", {}).update(dict.fromkeys(found))
+    for frame, *callers in filter(None, stacks):
+        source = user_code.code_of(frame)
+        if locks.wanted(source, frame.line) and any(each.name == frame.name for each in callers):
+            key = f"{frame.file}:{frame.function}{INNERMOST}"
+            wanted[key] = dict.fromkeys(lock_identities.expressions(source, frame.line))
     return {key: list(found)[:_MOST_EXPRESSIONS] for key, found in list(wanted.items())[:_MOST_FRAMES]}
 
 

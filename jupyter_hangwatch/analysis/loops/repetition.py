@@ -65,7 +65,7 @@ def _with_proofs(
     proof = narrow if is_true(narrow.is_fixed) or is_true(narrow.is_receding) else wide
     deciding = {name: values[name] for name in proof.deciding if name in values}
     is_same = not has_changed([running], before, lambda _: proof.deciding)
-    mutable = tuple(name for name, value in deciding.items() if value.kind is not ValueKind.SCALAR)
+    mutable = tuple(name for name, value in deciding.items() if value.kind is not ValueKind.SCALAR or value.identity)
     passed = endless.conditions_passed(loop, running.scope.frame.line)
     is_unaliased = not mutable or proof.is_unaliased == "" or is_true(proof.is_unaliased)
     is_valid = is_unaliased and all(is_true(each) for each in passed if each in values)
