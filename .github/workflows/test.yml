@@ -15,7 +15,13 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last one runs the tests, and the others only the differential ones.
+          python-version: |
+            3.10
+            3.12
+            3.13
+            3.14
+            3.11
       # Some tests diagnose a kernel that has not loaded hangwatch.
       - run: sudo sysctl kernel.yama.ptrace_scope=0
       - run: .ci/run

@@ -13,7 +13,9 @@ from support.rig import TIMEOUT
 HERE = Path(__file__).parent
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 ROUNDS, SEED = int(os.environ.get("DIFFERENTIAL_ROUNDS", 25)), os.environ.get("DIFFERENTIAL_SEED", "1")
-COUNT_THE_WHOLE_HEAP = set()
+# These count the whole heap, or expect a collection at a certain allocation. The reader's own objects upset both.
+ABOUT_THE_WHOLE_HEAP = {"test_get_count", "test_get_objects_arguments", "test_sneaky_frame_object"}
+ABOUT_THE_WHOLE_HEAP |= {"test_bug1055820c", "test_bug1055820d"}
 
 
 def python(version):
@@ -63,4 +65,4 @@ def test_cpythons_own_tests_pass_as_they_do_bare(version, module, tmp_path):
     bare, watched = (json.loads(lines[-1]) for lines, _ in runs)
     different = set(watched["failed"]) - set(bare["failed"])
     print(f"{watched['run']} tests, {len(bare['failed'])} fail bare, {runs[1][1]}, only watched: {sorted(different)}")
-    assert {name.rpartition(".")[2] for name in different} <= COUNT_THE_WHOLE_HEAP
+    assert {name.rpartition(".")[2] for name in different} <= ABOUT_THE_WHOLE_HEAP
