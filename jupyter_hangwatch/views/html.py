@@ -12,7 +12,7 @@ from jupyter_hangwatch.analysis.source import cells
 from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.report import Report
 from jupyter_hangwatch.model.words import CODE_SPAN, duration, printable
-from jupyter_hangwatch.views import appendix, charts, text
+from jupyter_hangwatch.views import appendix, blocks, charts, text
 
 if TYPE_CHECKING:
     import jinja2
@@ -37,8 +37,9 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.FunctionLoader(load), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.globals.update(
-        printable=printable, text=text, charts=charts, NO_MATH=NO_MATH, duration=duration, code_spans=_code_spans
+        text=text, blocks=blocks, charts=charts, NO_MATH=NO_MATH, duration=duration, code_spans=_code_spans
     )
+    environment.filters["printable"] = printable
     environment.filters["base64"] = lambda content: b64encode(content.encode()).decode()
     return environment
 
@@ -63,7 +64,7 @@ def panel_parts(report: Report) -> dict[str, str]:
     """The parts are separate, so that the panel can put its buttons between them and keep its folds open."""
     return {
         "style": part("style"),
-        "findings": part("findings", report) + part("last_output", report),
+        "findings": part("findings", report),
         "readings": part("readings", report) + part("missing", report),
         "stacks": part("stacks", report, False),
         "others": part("stacks", report, True),

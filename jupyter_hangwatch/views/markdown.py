@@ -9,7 +9,7 @@ from jupyter_hangwatch.analysis.source import cells
 from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.report import Report
 from jupyter_hangwatch.model.words import CODE_SPAN, clip, code, printable
-from jupyter_hangwatch.views import appendix, text
+from jupyter_hangwatch.views import appendix, blocks, text
 
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536, and the user has something to say too.
 _AROUND = 15  # Lines of the cell on each side of the one that it is on.
@@ -27,24 +27,13 @@ def _parts(report: Report, evidence: Evidence, notebook: str | None, room: int) 
     """`room` is the characters that any one block may have."""
     yield f"### {_prose(report.headline)}"
     yield _prose(text.snapshot_caption(report, notebook and code(notebook)))
-    if report.where:
-        yield "\n".join(f"- {_prose(at.label)}{at.text and ': ' + _span(at.text)}" for at in report.where)
-    yield from filter(None, (", ".join(map(_span, report.values)), _prose(report.position)))
-    for cause in report.causes:
-        yield f"**{_prose(cause.title)}** ({'; '.join([*text.tags(cause), code(cause.id)])})"
-        yield _prose(" ".join(cause.seen))
-        yield "\n".join(f"- {_prose(step)}" for step in cause.fix)
-    if report.facts:
-        yield f"**{text.NO_MATCH}** {_prose(' '.join(report.facts))}"
-    yield from map(_prose, report.notes)
-    if report.workers:
-        yield _block([text.worker_line(row) for row in report.workers], room)
+    found = blocks.findings(report)
+    yield from (each for block in found if not block.output for each in _paragraphs(block, room) if each)
     yield from (_prose(f"{missing.reason} {missing.remedy}") for missing in report.missing)
-    if report.output:
-        yield f"**{text.LAST_OUTPUT}**\n\n{_block(report.output.splitlines(), room)}"
+    yield from (each for block in found if block.output for each in _paragraphs(block, room) if each)
     if evidence.run.source.strip():
-        yield f"**The cell**\n\n{_block(_cell(evidence.run.source, report.line), room)}"
-    yield f"**Stacks**\n\n{_block(text.stack_lines(s for s in report.stacks if not s.folded), room)}"
+        yield f"**The cell**\n\n{_fenced(_cell(evidence.run.source, report.line), room)}"
+    yield f"**Stacks**\n\n{_fenced(text.stack_lines(s for s in report.stacks if not s.folded), room)}"
     folds = {
         "Other threads and children": list(text.stack_lines(s for s in report.stacks if s.folded)),
         "Timeline": _aligned([("time", "CPU", "GPU", "memory"), *appendix.timeline(evidence, 20)]),
@@ -53,7 +42,19 @@ def _parts(report: Report, evidence: Evidence, notebook: str | None, room: int) 
     }
     for title, lines in folds.items():
         if lines:
-            yield f"<details><summary>{title}</summary>\n\n{_block(lines, room)}\n\n</details>"
+            yield f"<details><summary>{title}</summary>\n\n{_fenced(lines, room)}\n\n</details>"
+
+
+def _paragraphs(block: blocks.Block, room: int) -> Iterator[str]:
+    title = block.title and f"**{_prose(block.title)}**"
+    if block.id:
+        yield f"{title} ({'; '.join([*block.tags, code(block.id)])})"
+    yield "\n".join(f"- {_prose(at.label)}{at.text and ': ' + _span(at.text)}" for at in block.places)
+    yield ", ".join(map(_span, block.values))
+    yield f"{'' if block.id else title} {_prose(' '.join(block.sentences))}".strip()
+    yield "\n".join(f"- {_prose(step)}" for step in block.steps)
+    if lines := text.verbatim_lines(block):
+        yield _fenced(lines, room)
 
 
 def _span(value: str) -> str:
@@ -72,7 +73,7 @@ def _escaped(match: re.Match[str]) -> str:
     return f"{match[0]}\u200b" if match[0] in "@#" else f"\\{match[0]}"
 
 
-def _block(lines: Iterable[str], room: int) -> str:
+def _fenced(lines: Iterable[str], room: int) -> str:
     kept, left_out = [], 0
     for line in lines:
         room -= len(line := clip(line, 300)) + 1

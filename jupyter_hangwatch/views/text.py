@@ -5,13 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 
-from jupyter_hangwatch.model.report import Cause, Report, ShownStack, State, WorkerRow
+from jupyter_hangwatch.model.report import Report, ShownStack, State, WorkerRow
 from jupyter_hangwatch.model.words import printable
+from jupyter_hangwatch.views import blocks
 
-NO_MATCH = "No known cause matches."
 BEFORE_SHARING = "Strings, comments and known secrets are masked by default. Read it before you share it."
 WHERE_TIME_GOES = "Where the time goes, by sampling"
-LAST_OUTPUT = "Its last native output"
 
 
 def as_of(report: Report) -> str:
@@ -26,10 +25,6 @@ def local_time(report: Report) -> str:
 
 def snapshot_caption(report: Report, notebook: str | None) -> str:
     return " · ".join(filter(None, ["hangwatch snapshot", notebook, report.state.value, local_time(report)]))
-
-
-def tags(cause: Cause) -> list[str]:
-    return [f"diagnosis: {cause.confidence.value}", *[f"outlook: {cause.outlook.value}"] * bool(cause.outlook.value)]
 
 
 def memory_caption(report: Report) -> str:
@@ -72,34 +67,29 @@ def progress_line(report: Report) -> str:
 
 def _findings(report: Report) -> Iterator[str]:
     yield f"{report.headline} ({as_of(report)})"
-    for place in report.where:
-        yield f"  {place.label}: {place.text}"
-    yield from (f"  {each}" for each in (", ".join(report.values), report.position) if each)
-    for cause in report.causes:
-        yield ""
-        yield f"{cause.title} ({'; '.join([*tags(cause), cause.id])})"
-        yield from (f"  {sentence}" for sentence in cause.seen)
-        yield from (f"  - {step}" for step in cause.fix)
-    if report.facts:
-        yield ""
-        yield NO_MATCH
-        yield from (f"  {fact}" for fact in report.facts)
-    yield from (f"  - {note}" for note in report.notes)
-    if report.workers:
-        yield ""
-    yield from (f"  {worker_line(row)}" for row in report.workers)
+    for block in blocks.findings(report):
+        if block.title or block.workers:
+            yield ""
+        if block.title:
+            yield block.title + (f" ({'; '.join([*block.tags, block.id])})" if block.id else ":" * bool(block.output))
+        yield from (f"  {place.label}: {place.text}" for place in block.places)
+        if block.values:
+            yield f"  {', '.join(block.values)}"
+        yield from (f"  {'- ' * (block.kind == 'note')}{sentence}" for sentence in block.sentences)
+        yield from (f"  - {step}" for step in block.steps)
+        yield from (f"  {line}" for line in verbatim_lines(block))
 
 
-def worker_line(row: WorkerRow) -> str:
+def verbatim_lines(block: blocks.Block) -> list[str]:
+    return [*map(_worker_line, block.workers), *block.output.splitlines()]
+
+
+def _worker_line(row: WorkerRow) -> str:
     place = ": ".join(filter(None, (row.place, row.text)))
     return f"{row.name}: {'; '.join(filter(None, (row.doing, place, ', '.join(row.values))))}"
 
 
 def _details(report: Report, notice: str) -> Iterator[str]:
-    if report.output:
-        yield ""
-        yield f"{LAST_OUTPUT}:"
-        yield from (f"  {line}" for line in report.output.splitlines())
     yield ""
     yield from filter(None, [notice])
     if has_charts(report):

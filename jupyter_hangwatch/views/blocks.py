@@ -1,0 +1,43 @@
+"""Which line, why, and what to do, as one list of blocks. The text, the Markdown and the card all draw this list."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from jupyter_hangwatch.model.report import Place, Report, WorkerRow
+
+
+class Block(NamedTuple):
+    """A view draws the fields that are filled."""
+
+    kind: Literal["place", "values", "cause", "note", "workers"]  # On the card, its class is `hw-KIND`.
+    title: str = ""
+    tags: Sequence[str] = ()
+    id: str = ""
+    places: Sequence[Place] = ()
+    values: Sequence[str] = ()
+    sentences: Sequence[str] = ()
+    steps: Sequence[str] = ()
+    workers: Sequence[WorkerRow] = ()
+    output: str = ""
+
+
+def findings(report: Report) -> list[Block]:
+    blocks = [Block("place", places=report.where)]
+    if report.values or report.position:
+        blocks.append(Block("values", values=report.values, sentences=[*filter(None, [report.position])]))
+    for cause in report.causes:
+        tags = [
+            f"diagnosis: {cause.confidence.value}",
+            *[f"outlook: {cause.outlook.value}"] * bool(cause.outlook.value),
+        ]
+        blocks.append(Block("cause", cause.title, tags, cause.id, sentences=cause.seen, steps=cause.fix))
+    if report.facts:
+        blocks.append(Block("cause", "No known cause matches.", sentences=report.facts))
+    blocks += [Block("note", sentences=[note]) for note in report.notes]
+    if report.workers:
+        blocks.append(Block("workers", workers=report.workers))
+    if report.output:
+        blocks.append(Block("cause", "Its last native output", output=report.output))
+    return blocks
