@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))  # For the rig.
-PARTS = ("cost", "progress", "scale", "workers", "recovery", "frozen")
+PARTS = ("cost", "progress", "scale", "waits", "workers", "recovery", "frozen")
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART[.MEASURE]", help=f"of {', '.join(PARTS)}; all by default")

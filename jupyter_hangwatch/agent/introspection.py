@@ -16,15 +16,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jupyter_hangwatch.agent import distributed, signal_handlers, thread_deaths, thread_list, worker_exits
-from jupyter_hangwatch.agent.lines import file_of, runs_cell
+from jupyter_hangwatch.agent.lines import described, file_of, runs_cell
 from jupyter_hangwatch.agent.tasks import CellTasks, has_callback_for
 from jupyter_hangwatch.agent.values.reader import ValueReader
+from jupyter_hangwatch.agent.waits.reader import WaitReader
 from jupyter_hangwatch.live import frames as live_frames
 from jupyter_hangwatch.live import objects as live
 from jupyter_hangwatch.live.frames import Frame
 from jupyter_hangwatch.live.paths import MISSING, WITHHELD, Path, UnreadableError
 from jupyter_hangwatch.model.messages import Answer, Question
-from jupyter_hangwatch.model.words import function_name
 
 _MOST_READ_THREADS = 6
 _THREADING = "/threading.py"
@@ -50,7 +50,7 @@ def answer(
     future = _variable_in(cell, "/concurrent/futures/_base.py", "self", ("result", "exception"))
     inside = {
         "threads": known,
-        "awaiting": [_describe(frame) for frame in reversed(chain)],
+        "awaiting": [described(frame) for frame in reversed(chain)],
         "other_tasks": tasks.count_others() if tasks else 0,
         "loop_blocked": bool(task and future and has_callback_for(task.get_loop(), future)),
         "lock_file": _lock_file(cell),
@@ -66,18 +66,29 @@ def answer(
     if question.expressions is not None:
         with contextlib.suppress(Exception):  # The stacks are still worth having.
             values = _value_reader(run).read(question, _users_stacks(known, stacks, chain, is_kernel), namespace)
+    waits = None
+    if question.locks is not None:
+        reader = _wait_reader(run)
+        with contextlib.suppress(Exception):
+            reader.go_on(known, stacks, live.identity(task) if task else 0, question.locks)
+        waits = reader.latest if reader.latest and reader.latest["at"] != question.waits_at else None
     if question.most_frames is not None and sum(map(len, stacks.values())) > question.most_frames:
-        return Answer(inside, None, values)
-    described = [
-        {"tid": each["tid"], "name": each["name"], "frames": list(map(_describe, stacks.get(each["ident"], ())))}
+        return Answer(inside, None, values, waits)
+    listed = [
+        {"tid": each["tid"], "name": each["name"], "frames": list(map(described, stacks.get(each["ident"], ())))}
         for each in known
     ]
-    return Answer(inside, described, values)
+    return Answer(inside, listed, values, waits)
 
 
 @functools.lru_cache(maxsize=1)
 def _value_reader(run: int) -> ValueReader:
     return ValueReader()
+
+
+@functools.lru_cache(maxsize=1)
+def _wait_reader(run: int) -> WaitReader:
+    return WaitReader()
 
 
 def _users_stacks(
@@ -93,11 +104,6 @@ def _users_stacks(
                 frames = list(itertools.dropwhile(lambda frame: not runs_cell(frame.code), frames))[1:]
         found[thread["tid"], thread["ident"]] = frames
     return found
-
-
-def _describe(frame: Frame) -> dict[str, Any]:
-    name = function_name(getattr(frame.code, "co_qualname", frame.code.co_name))
-    return {"name": name, "file": file_of(frame.code), "line": frame.line}
 
 
 def _add_waits(known: list[dict[str, Any]], stacks: dict[int, list[Frame]]) -> None:

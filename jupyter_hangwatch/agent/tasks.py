@@ -50,7 +50,7 @@ class CellTasks:
             self._followed.append(live.identity(task))
             coroutines = live.stored(task, "_coro", is_native=True).only(types.CoroutineType)
             suspended = coroutines.where(lambda p: p.call(getattr, "cr_running").call(operator.not_))
-            if not (own := frames.frames_of(suspended.follow(_awaited, _MOST_DEPTH))):
+            if not (own := frames.frames_of(suspended.follow(awaited_runners, _MOST_DEPTH))):
                 return
             self.chain += own
             task = self._awaited_task(task, own[-1].code)
@@ -90,7 +90,7 @@ class CellTasks:
             yield each, tasks.where(functools.partial(_is_none_of, theirs))
 
 
-def has_callback_for(loop: asyncio.AbstractEventLoop, future: object) -> bool:
+def has_callback_for(loop: object, future: object) -> bool:
     """Whether a callback that is queued on the loop is to resolve this future."""
     for handles in live.by_kind(live.stored(loop, "_ready").only(collections.deque).flat()):
         functions = live.stored(handles, "_callback").only(types.FunctionType)
@@ -111,7 +111,7 @@ def _all_tasks(loop: asyncio.AbstractEventLoop) -> Path:
     return Path.returned_by(_asyncio.all_tasks, loop).flat()
 
 
-def _awaited(runners: Path) -> Path:
+def awaited_runners(runners: Path) -> Path:
     awaited = runners.combine(getattr, same, lambda p: identities(p.call(type)).call(_AWAITED.get))
     return awaited.only(types.CoroutineType, types.GeneratorType)
 

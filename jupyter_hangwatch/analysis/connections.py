@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from jupyter_hangwatch.analysis.frames import find
+from jupyter_hangwatch.analysis.inspection.process import ProcessView
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.processes import Connection, ConnectionState
+from jupyter_hangwatch.model.stacks import Frame
 
 _ASYNC_NETWORK = "/asyncio/(?:streams|selector_events|base_events)|/(?:aiohttp|anyio|websockets)/"
+
+
+def connections_in(process: ProcessView, coroutines: Sequence[Frame]) -> list[Connection]:
+    """An event loop waits on all of its sockets at once, so any of them may be the task's."""
+    known = (each for look in process.evidence.looks[-1:] for each in look.connections)
+    is_on_network = find(coroutines, _ASYNC_NETWORK)
+    return [each for each in known if is_on_network and each.state is not ConnectionState.LISTENING]
 
 
 def connections_of(thread: ThreadView) -> list[Connection]:
     known = {each.id: each for look in thread.process.evidence.looks[-1:] for each in look.connections}
     if thread.stack.awaiting:
-        # The event loop waits on all of its sockets at once, so any of them may be the coroutine's.
-        is_on_network = find(thread.stack.frames, _ASYNC_NETWORK)
-        return [each for each in known.values() if is_on_network and each.state is not ConnectionState.LISTENING]
+        return connections_in(thread.process, thread.stack.frames)
     return [known[file.socket] for file in thread.awaited_files if file.socket in known]

@@ -35,6 +35,7 @@ from jupyter_hangwatch.model.readings import (
 )
 from jupyter_hangwatch.model.stacks import Dump
 from jupyter_hangwatch.model.values import Survey, Values
+from jupyter_hangwatch.model.waits import Waits
 from jupyter_hangwatch.model.workers import Cluster
 
 T = TypeVar("T")
@@ -95,6 +96,8 @@ def add(evidence: Evidence, reading: Reading) -> Evidence:
             return replace(evidence, death=reading)
         case Values():
             return _add_values(evidence, reading)
+        case Waits():
+            return replace(evidence, waits=reading)
         case Survey():
             return _add_survey(evidence, reading)
         case EndOfTick():

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from jupyter_hangwatch.analysis.inspection.process import ProcessView
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.source import definitions, locks
 from jupyter_hangwatch.analysis.source.locks import Mention, Role
@@ -19,6 +20,13 @@ class Lock(NamedTuple):
     text: str
     identity: int  # Zero if it could not be read.
     variable: Hashable  # Equal for two uses of one variable. None if that cannot be told.
+    frame: Frame
+    line: int  # On which it is taken.
+    is_on_last_line: bool  # That is the user's innermost line, so it may not have been taken yet.
+
+    @property
+    def is_held(self) -> bool:
+        return self.role in (Role.ENTERED, Role.ACQUIRED)
 
     def is_same_as(self, other: Lock) -> bool:
         if self.identity and other.identity:
@@ -54,35 +62,52 @@ def wanted_by(thread: ThreadView) -> Lock | None:
 
 
 def held_by(thread: ThreadView) -> list[Lock]:
-    return [lock for lock in _locks_of(thread) if lock.role is not Role.WANTED]
+    return [lock for lock in _locks_of(thread) if lock.is_held]
 
 
-def _locks_of(thread: ThreadView) -> Iterator[Lock]:
-    user_code, frames = thread.process.code, thread.stack.frames
-    read = [each for each in thread.process.evidence.lock_identities if each.tid == thread.tid]
+def _locks_of(thread: ThreadView) -> list[Lock]:
+    return locks_in(thread.process, thread.tid, thread.stack.frames, read_of(thread))
+
+
+def read_of(thread: ThreadView) -> list[LockIdentities]:
+    return [each for each in thread.process.evidence.lock_identities if each.tid == thread.tid]
+
+
+def wanted_expressions(user_code: UserCode, frames: Iterable[Frame]) -> dict[str, list[str]]:
+    """The locks around each line, by "file:line"."""
+    found = ((frame, locks.mentions(user_code.code_of(frame), frame.line)) for frame in set(frames))
+    return {f"{frame.file}:{frame.line}": [each.text for each in mentions] for frame, mentions in found if mentions}
+
+
+def locks_in(process: ProcessView, waiter: int, frames: Sequence[Frame], read: Sequence[LockIdentities]) -> list[Lock]:
+    """Those of a thread or a task, the outermost first."""
+    found, last = [], next(iter(process.code.user_frames(frames)), None)
     for depth, frame in reversed(list(enumerate(frames))):
-        if not (mentions := locks.mentions(user_code.code_of(frame), frame.line)):
+        if not (mentions := locks.mentions(process.code.code_of(frame), frame.line)):
             continue
         # Both lists have the outermost frame first, which tells apart the calls of a recursion.
         known = next((each for each in read if _place(each.frame) == _place(frame)), None)
         read = read[read.index(known) + 1 :] if known else read
         for index, mention in enumerate(mentions):
             # Only the innermost frame can be taking a lock. An outer one is in some call on that line.
-            if mention.role is not Role.WANTED or not depth:
-                identity = known.identities[index] if known and len(known.identities) == len(mentions) else 0
-                yield Lock(mention.role, mention.text, identity, _variable(thread, frame, depth, mention))
+            is_on_last_line = frame is last and (mention.role is Role.WANTED or mention.node.lineno == frame.line)
+            role = Role.WANTED_BY_CALL if mention.role is Role.WANTED and depth else mention.role
+            identity = known.identities[index] if known and len(known.identities) == len(mentions) else 0
+            variable = _variable(process, (waiter, depth), frame, mention)
+            found.append(Lock(role, mention.text, identity, variable, frame, mention.node.lineno, is_on_last_line))
+    return found
 
 
 def _place(frame: Frame) -> tuple[str, str, int]:
     return frame.file, frame.function, frame.line
 
 
-def _variable(thread: ThreadView, frame: Frame, depth: int, mention: Mention) -> Hashable:
-    name, source = locks.root_of(mention.node), thread.process.code.source_of(frame)
+def _variable(process: ProcessView, call: Hashable, frame: Frame, mention: Mention) -> Hashable:
+    name, source = locks.root_of(mention.node), process.code.source_of(frame)
     if not name or not source:
         return None
     if not locks.is_global(source.code, frame.line, name):
-        return thread.tid, depth, mention.text
-    if definitions.is_in_any_source(thread, definitions.rebinding([name])):
+        return call, mention.text
+    if definitions.is_in_any_source(process.main, definitions.rebinding([name])):
         return None
     return frame.file if source.typed is None else "", mention.text  # All the cells share their globals.

@@ -130,6 +130,13 @@ def dump_interval(evidence: Evidence) -> float:
     return shortest / 3 if silence < tick(evidence) and last >= 0 else 0.0
 
 
+def wants_waits(cell: ThreadView) -> bool:
+    """Whether to ask who waits for whom. Other threads may be ever so active, so only the cell's own signs count."""
+    evidence = cell.process.evidence
+    is_early = evidence.now < evidence.run.soonest_report / 7
+    return not (is_early or cell.is_busy or has_own_recent_progress(evidence) or waiting.is_waiting(cell))
+
+
 def values_interval(evidence: Evidence) -> float:
     """Seconds between readings of values. They are taken whatever the cell does, since activity is not progress."""
     shortest = evidence.run.soonest_report

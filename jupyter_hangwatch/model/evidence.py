@@ -10,6 +10,7 @@ from jupyter_hangwatch.model.processes import FileLock, InterruptHandling, Look,
 from jupyter_hangwatch.model.record import Record
 from jupyter_hangwatch.model.stacks import Dump, Frame, Source
 from jupyter_hangwatch.model.values import DeadThread, Failure, LockIdentities, LoopState, Survey, Track, Values
+from jupyter_hangwatch.model.waits import Waits
 from jupyter_hangwatch.model.workers import ChildFacts, Cluster, ClusterAddress, Collective
 
 
@@ -183,6 +184,7 @@ class Evidence(Record, frozen=True):
     cluster: Cluster | None = None
     cluster_track: Track | None = None
     lock_identities: tuple[LockIdentities, ...] = ()  # Each thread's outermost frame comes first.
+    waits: Waits = field(default_factory=Waits)
 
     @property
     def now(self) -> float:

@@ -119,6 +119,7 @@ class Answer(NamedTuple):
     inside: dict[str, Any] | None = None  # An `evidence.Inside`.
     stacks: list[dict[str, Any]] | None = None  # Each is a `stacks.Stack`.
     values: dict[str, Any] | None = None  # A `values.Values`.
+    waits: dict[str, Any] | None = None  # A `waits.Waits`.
 
 
 class GpuCopying(NamedTuple):
@@ -134,6 +135,8 @@ class Question(NamedTuple):
     most_frames: int | None  # The answer includes stacks only if they have no more frames than this in all.
     expressions: dict[str, list[str]] | None = None  # By "file:function". None asks for no values at all.
     is_blocked: bool = False  # The cell has been waiting, so the globals are worth searching for the reason.
+    locks: dict[str, list[str]] | None = None  # The locks around each "file:line". None asks for no waits at all.
+    waits_at: float | None = None  # The watcher has the reading of the waits that began then.
 
 
 class SendRest(NamedTuple):

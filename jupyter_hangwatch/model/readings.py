@@ -8,6 +8,7 @@ from jupyter_hangwatch.model.processes import Look, Sample
 from jupyter_hangwatch.model.record import Record
 from jupyter_hangwatch.model.stacks import Dump, Source
 from jupyter_hangwatch.model.values import Survey, Values
+from jupyter_hangwatch.model.waits import Waits
 from jupyter_hangwatch.model.workers import ChildFacts, Cluster
 
 
@@ -99,6 +100,7 @@ Reading = (
     | Interruption
     | Death
     | Values
+    | Waits
     | Survey
     | RescueAtWork
     | Workers

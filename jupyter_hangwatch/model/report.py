@@ -40,6 +40,13 @@ class WayOut(Enum):
     RESTART = "restart"
 
 
+class Link(Record, frozen=True):
+    """One step of a cycle, for a drawing. What it waits for is up to the waiter of the next step."""
+
+    waiter: str
+    awaited: str
+
+
 class Finding(Record, frozen=True):
     """What a rule has recognised. Its texts may hold `code spans`, written with `words.code`."""
 
@@ -56,6 +63,7 @@ class Finding(Record, frozen=True):
     opening: str = ""  # Replaces the headline's first words, where "No visible progress" would be untrue.
     is_urgent: bool = False  # It is shown after `patience`, even though it is only quiet.
     is_complete: bool = False  # It explains the whole wait, so less probable causes would only mislead.
+    cycle: tuple[Link, ...] = ()
 
 
 class Cause(Finding, frozen=True, kw_only=True):

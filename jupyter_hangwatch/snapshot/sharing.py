@@ -35,7 +35,12 @@ def _without_values(evidence: Evidence, keeps_variables: bool) -> Evidence:
     watched = tuple(
         replace(each, evidence=_without_values(each.evidence, keeps_variables)) for each in evidence.workers
     )
-    return replace(evidence, samples=samples, values=values, child_facts=facts, workers=watched)
+    waiters = tuple(
+        replace(each, arguments={k: v for k, v in each.arguments.items() if keeps_variables and _may_show(k)})
+        for each in evidence.waits.waiters
+    )
+    waits = replace(evidence.waits, waiters=waiters)
+    return replace(evidence, samples=samples, values=values, child_facts=facts, workers=watched, waits=waits)
 
 
 def _may_show(expression: str) -> bool:
@@ -64,6 +69,7 @@ def every_frame(evidence: Evidence) -> Iterator[Frame]:
     dumps = (*evidence.dumps, *filter(None, [evidence.native]), *evidence.child_stacks.values())
     yield from (frame for dump in dumps for stack in dump.stacks for frame in stack.frames)
     yield from evidence.inside.awaiting
+    yield from (frame for waiter in evidence.waits.waiters for frame in waiter.frames)
     yield from (frame for worker in evidence.workers for frame in every_frame(worker.evidence))
     if death := evidence.death:
         yield from (*death.frames, *filter(None, [death.statement]))

@@ -15,6 +15,7 @@ from jupyter_hangwatch.model.report import Cause, Confidence
 from jupyter_hangwatch.model.words import clip, code
 from jupyter_hangwatch.rules.registry import Ending, Rule, catalogue
 from jupyter_hangwatch.verdict import worker_causes
+from jupyter_hangwatch.waits.chain import chain_of
 
 S = TypeVar("S")
 _MOST_CAUSES, _MOST_DEATH_CAUSES = 3, 2
@@ -35,7 +36,7 @@ def diagnose_thread(thread: ThreadView, is_active: bool = False) -> Diagnosis:
     rules = [rule for rule in catalogue().threads if rule.while_active or not is_active]
     specific = [rule for rule in rules if not rule.is_fallback]
     causes = _causes(specific, thread, problems)
-    for awaited in thread.awaited_threads[:_MOST_AWAITED]:
+    for awaited in _ends(thread)[:_MOST_AWAITED]:
         # One of several workers may well be waiting. Only a fault in it says anything about the whole.
         found = (cause for cause in _causes(specific, awaited, problems) if cause.stalled or cause.while_active)
         causes += [replace(cause, culprits=cause.culprits or (awaited.tid,)) for cause in found]
@@ -48,6 +49,13 @@ def diagnose_thread(thread: ThreadView, is_active: bool = False) -> Diagnosis:
     fallbacks = [rule for rule in rules if rule.is_fallback]
     chosen = _most_probable(evidence, causes) or _most_probable(evidence, _causes(fallbacks, thread, problems))
     return Diagnosis(tuple(chosen), tuple(dict.fromkeys(problems)))
+
+
+def _ends(thread: ThreadView) -> list[ThreadView]:
+    """The threads at which its waits end. Where the graph does not know them, they are all that work for a pool."""
+    chain = chain_of(thread)
+    is_known = any(not edge.is_open for edge in chain.edges[:1])
+    return list(dict.fromkeys([*chain.ends, *([] if is_known else thread.awaited_threads)]))
 
 
 def _says_more(cells: Cause, workers: Cause) -> bool:

@@ -11,6 +11,8 @@ from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.evidence import Point
 from jupyter_hangwatch.model.report import Cause, Outlook, Report, State
 from jupyter_hangwatch.model.words import code, cores, duration, series, size
+from jupyter_hangwatch.waits import wording
+from jupyter_hangwatch.waits.chain import chain_of
 
 _CALM = {
     State.IDLE: "No cell is running",
@@ -51,7 +53,9 @@ def _cpu(timeline: Sequence[Point]) -> str:
 def facts(cell: ThreadView) -> tuple[str, ...]:
     """What to say when no rule matches."""
     said = [f"{cell.subject}'s thread is {phrases.doing(cell)}."]
-    if cell.wait and cell.wait.timed:
+    if len((chain := chain_of(cell)).nodes) > 1:
+        said = list(wording.told(chain))
+    elif cell.wait and cell.wait.timed:
         said.append("Its wait has a timeout.")
     if cell.peers.busy:
         said.append(f"Busy threads: {series(code(peer.name) for peer in cell.peers.busy)}.")

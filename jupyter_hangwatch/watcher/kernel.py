@@ -66,7 +66,7 @@ class Kernel(Target):
             self.send(question)
             if self._answered.wait(wait):
                 answer = self._answer
-                return msgspec.convert([answer.inside, answer.stacks or (), answer.values], SelfReport)
+                return msgspec.convert([answer.inside, answer.stacks or (), answer.values, answer.waits], SelfReport)
         return SelfReport()
 
     def statement(self) -> Frame | None:

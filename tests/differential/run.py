@@ -63,7 +63,7 @@ def keep_reading(read, question, counts, is_stopping, stopped):
 
 
 def main(mode, report, script, *arguments):
-    question = Question(["item"], None, questions_about(file_of(script, arguments)), True)
+    question = Question(["item"], None, questions_about(file_of(script, arguments)), True, locks={})
     counts, is_stopping, stopped = {"readings": 0, "values": 0}, [], _thread.allocate_lock()
     sys.setswitchinterval(1e-4)  # The reader then loses the GIL many times in each reading.
     if mode != "bare":

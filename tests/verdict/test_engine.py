@@ -7,7 +7,7 @@ from support.snapshots import EVIDENCE, SNAPSHOTS
 
 from jupyter_hangwatch.analysis.inspection.process import cell_thread
 from jupyter_hangwatch.model.report import Finding
-from jupyter_hangwatch.rules import network, registry
+from jupyter_hangwatch.rules import registry
 from jupyter_hangwatch.snapshot import export
 from jupyter_hangwatch.verdict import engine
 from jupyter_hangwatch.verdict.judge import judge
@@ -46,7 +46,8 @@ def test_a_rule_works_on_a_thread_that_does_not_run_the_cell():
     [case] = [case for case in CASES if case.path.stem == "helper_thread_gets_no_answer"]
     process = cell_thread(recordings.ticks(case)[-1]).process
     [helper] = [thread for thread in process.threads if thread.name == "fetcher"]
-    assert engine.apply(network.silent_peer, helper).culprits == (helper.tid,)
+    [silent_peer] = [rule for rule in registry.catalogue().threads if rule.id == "silent-peer"]
+    assert engine.apply(silent_peer, helper).culprits == (helper.tid,)
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.state == "stalled"][::3], ids=str)

@@ -60,7 +60,7 @@ class ValueReader:
                 continue
             seen.add(frame.code)
             names = list({name: None for expression in expressions for name in names_in(expression)})
-            evaluator = Evaluator([_look_up(names, frames[: depth + 1])], self._helpers(frames[depth + 1 : depth + 2]))
+            evaluator = Evaluator([look_up(names, frames[: depth + 1])], self._helpers(frames[depth + 1 : depth + 2]))
             values = {_HANDLED: describe(error)} if error else {}
             for expression in expressions:
                 with contextlib.suppress(Exception):
@@ -89,7 +89,7 @@ class ValueReader:
         }
 
 
-def _look_up(names: list[str], stack: Sequence[Frame]) -> dict[str, Any]:
+def look_up(names: list[str], stack: Sequence[Frame]) -> dict[str, Any]:
     """What the names mean in the last frame of the stack. One that is unset or cannot be read is left out."""
     *callers, frame = stack
     found = frame.variables(names)
@@ -97,4 +97,4 @@ def _look_up(names: list[str], stack: Sequence[Frame]) -> dict[str, Any]:
     taken = frame.names if frame.is_function else found
     others = [name for name in names if name not in taken]
     is_nested = frame.code.co_name in _COMPREHENSIONS and any(frame.code in f.code.co_consts for f in callers[-1:])
-    return (_look_up(others, callers) if is_nested else frame.globals(others)) | found
+    return (look_up(others, callers) if is_nested else frame.globals(others)) | found

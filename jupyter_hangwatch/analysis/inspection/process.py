@@ -32,6 +32,7 @@ class ProcessView(abc.ABC):
         self.dumps: tuple[Dump, ...] = ()
         self.inside = Inside()
         self.gil = GilView(self, unanswered_since=None)
+        self.conclusions: dict[type, object] = {}  # What the packages above have worked out from this view.
         self._views: dict[int, ThreadView] = {}
 
     @property

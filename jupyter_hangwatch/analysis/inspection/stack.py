@@ -23,20 +23,21 @@ class StackView:
         return self._process.frames_in(dump, self._tid)
 
     @cached_property
-    def _latest(self) -> tuple[Frame, ...]:
+    def latest(self) -> tuple[Frame, ...]:
+        """The thread's own frames, even while the cell is awaiting."""
         return self.frames_in(self._process.dumps[-1]) if self._process.dumps else ()
 
     @cached_property
     def awaiting(self) -> tuple[Frame, ...]:
         """The cell's coroutine chain, while its thread is in the event loop."""
-        if not self._runs_cell or any(map(self._process.code.is_running_cell, self._latest)):
+        if not self._runs_cell or any(map(self._process.code.is_running_cell, self.latest)):
             return ()
         return within_cell(self._process.inside.awaiting)
 
     @property
     def frames(self) -> tuple[Frame, ...]:
         """The Python frames."""
-        return self.awaiting or self._latest
+        return self.awaiting or self.latest
 
     @cached_property
     def user_frames(self) -> list[Frame]:
@@ -76,7 +77,7 @@ class StackView:
 
     @cached_property
     def unchanged_since(self) -> float:
-        return self.held_since(lambda frames: frames == self._latest)
+        return self.held_since(lambda frames: frames == self.latest)
 
     @property
     def callees(self) -> list[str]:

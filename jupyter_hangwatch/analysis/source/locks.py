@@ -11,10 +11,12 @@ from typing import NamedTuple
 from jupyter_hangwatch.analysis.source import syntax
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_WITHS = (ast.With, ast.AsyncWith)
 
 
 class Role(Enum):
     WANTED = auto()  # The line itself takes it.
+    WANTED_BY_CALL = auto()  # The line takes it, or does something else, in a Python function that it calls.
     ENTERED = auto()  # Held by `with`, and so released only by this thread.
     ACQUIRED = auto()  # Held after `acquire()`. Any thread may release it.
 
@@ -52,12 +54,12 @@ def _start(node: ast.expr) -> tuple[int, int]:
 
 def _taken(nodes: Sequence[ast.AST], line: int) -> Iterator[Mention]:
     for node in nodes:
-        if isinstance(node, ast.With):
+        if isinstance(node, _WITHS):
             items = (
                 item.context_expr for item in node.items if item.context_expr.lineno <= line or node.lineno == line
             )
             yield from (Mention(Role.ENTERED, each) for each in items)
-        if lock := _called_on(node, "acquire"):
+        if isinstance(node, ast.Call) and (lock := _called_on(node, "acquire")):
             yield Mention(Role.ACQUIRED, lock)
         for block in (getattr(node, name, None) for name in ("body", "orelse", "finalbody")):
             if isinstance(block, list) and any(each in nodes for each in block):
@@ -68,7 +70,7 @@ def _taken(nodes: Sequence[ast.AST], line: int) -> Iterator[Mention]:
 
 def _is_taken_on(line: int, last: Mention, nodes: Sequence[ast.AST]) -> bool:
     for node in nodes:
-        if isinstance(node, ast.With) and any(item.context_expr is last.node for item in node.items):
+        if isinstance(node, _WITHS) and any(item.context_expr is last.node for item in node.items):
             # In `with lock: queue.get()`, the thread may as well be in the call.
             has_call = any(isinstance(each, ast.Call) for part in node.body if part in nodes for each in ast.walk(part))
             return line in (node.lineno, last.node.lineno) and not has_call
@@ -87,6 +89,8 @@ def _is_lost(lock: ast.expr, function: ast.AST, end: tuple[int, int]) -> bool:
 
 
 def _called_on(node: ast.AST, method: str) -> ast.expr | None:
+    if isinstance(node, ast.Await):
+        return _called_on(node.value, method)
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == method:
         return node.func.value
     return None

@@ -101,6 +101,8 @@ class Secrets:
         for scope in evidence.values.scopes if evidence.values else ():
             for expression, value in scope.values.items():
                 self.note_value(expression, value.text)
+        for name, value in (pair for waiter in evidence.waits.waiters for pair in waiter.arguments.items()):
+            self.note_value(name, value.text)
         for item in (item for facts in evidence.child_facts.values() for item in facts.values):
             self.note_value(*item.split(" = ", 1))
         for worker in evidence.workers:

@@ -6,7 +6,7 @@ import re
 
 from msgspec.structs import replace
 
-from jupyter_hangwatch.analysis import disturbance, progress
+from jupyter_hangwatch.analysis import disturbance, lock_identities, progress, schedule
 from jupyter_hangwatch.analysis.inspection.gil import GIL_SILENCE
 from jupyter_hangwatch.analysis.inspection.process import cell_thread
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
@@ -17,8 +17,9 @@ from jupyter_hangwatch.model.evidence import Unavailable, WorkerExit
 from jupyter_hangwatch.model.messages import Question
 from jupyter_hangwatch.model.processes import ThreadState
 from jupyter_hangwatch.model.readings import Availability, NewSources, Unanswered
-from jupyter_hangwatch.model.stacks import Dump, Stack
+from jupyter_hangwatch.model.stacks import Dump, Frame, Stack
 from jupyter_hangwatch.model.values import Values
+from jupyter_hangwatch.model.waits import Waits
 from jupyter_hangwatch.platforms import processes, this_process
 from jupyter_hangwatch.platforms.this_process import clock
 from jupyter_hangwatch.transport import addresses
@@ -41,6 +42,7 @@ class StackReader:
         self.signals_sent = 0
         self._collector, self._kernel, self._run, self._origin = collector, kernel, run, origin
         self._failures = 0
+        self._waits_at: float | None = None
         self._signalled_for: tuple[float | None, bool] | None = None
         self._looked_up: set[re.Pattern[str]] = set()
         self._frozen_values_for: float | None = None
@@ -68,9 +70,10 @@ class StackReader:
             self._kernel.note_sources()
             with_private = private_values.added_to(expressions, cell, self._kernel.secrets)
         is_blocked = with_values and not is_calm and not cell.is_busy
+        locks = self._locks_to_ask_for(cell, frames)
         before, asked = self._wakeups(), clock()
-        question = Question(sorted(names)[:64], most_frames, with_private, is_blocked)
-        inside, stacks, values = self._kernel.ask(question, _ANSWER_SECONDS)
+        question = Question(sorted(names)[:64], most_frames, with_private, is_blocked, locks, self._waits_at)
+        inside, stacks, values, waits = self._kernel.ask(question, _ANSWER_SECONDS)
         # Bytecode gives up the GIL only after Python's switch interval.
         held = bool(stacks) and clock() - asked > _SWITCH_SECONDS and self._gave_up_gil(cell, before)
         if held or self.has_py_spy:
@@ -85,8 +88,26 @@ class StackReader:
             values = private_values.taken_from(values, expressions or {}, self._kernel.secrets)
             self._collector.add(replace(values, at=cell.process.now))
             self._add_definitions()
+        if waits:
+            self._add_waits(waits)
         self._collector.add(self.unanswered())
         return stacks
+
+    def _locks_to_ask_for(self, cell: ThreadView, frames: list[Frame]) -> dict[str, list[str]] | None:
+        """None while the cell gets on by itself. What was read of its waits before is then out of date."""
+        waiters = cell.process.evidence.waits.waiters
+        if schedule.wants_waits(cell):
+            in_tasks = (frame for waiter in waiters for frame in waiter.frames)
+            return lock_identities.wanted_expressions(cell.process.code, [*frames, *cell.stack.frames, *in_tasks])
+        if waiters:
+            self._collector.add(Waits())
+        return None
+
+    def _add_waits(self, waits: Waits) -> None:
+        self._waits_at, origin = waits.at, self._origin
+        waiters = (each if each.since is None else replace(each, since=each.since - origin) for each in waits.waiters)
+        self._collector.add(replace(waits, at=waits.at - origin, waiters=tuple(waiters)))
+        self.add_sources(Dump(0.0, tuple(Stack(each.id, frames=each.frames) for each in waits.waiters)))
 
     def read_frozen_values(self) -> None:
         """Once for each call that holds the GIL, since no value can change meanwhile."""

@@ -19,6 +19,7 @@ from jupyter_hangwatch.model.record import Json
 from jupyter_hangwatch.model.report import Report
 from jupyter_hangwatch.model.stacks import Frame, Source, Stack
 from jupyter_hangwatch.model.values import Values
+from jupyter_hangwatch.model.waits import Waits
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.platforms.paths import slashed
 from jupyter_hangwatch.snapshot.making import masked_snapshot
@@ -38,6 +39,7 @@ class SelfReport(NamedTuple):
     inside: Inside | None = None
     stacks: tuple[Stack, ...] = ()
     values: Values | None = None
+    waits: Waits | None = None
 
 
 class Target(abc.ABC):

@@ -1,0 +1,1 @@
+"""Reads who waits for what, in the shape of `model.waits.Waits`."""

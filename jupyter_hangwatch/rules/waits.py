@@ -1,0 +1,36 @@
+"""The causes that the wait-for graph gives: for each ending of a chain, its id and when it is reported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from jupyter_hangwatch.analysis.inspection.thread import ThreadView
+from jupyter_hangwatch.model.report import Finding
+from jupyter_hangwatch.rules.registry import Family, rule
+from jupyter_hangwatch.waits.chain import Chain, chain_of
+from jupyter_hangwatch.waits.endings import cycles, nobody, outside
+
+
+def _ending(
+    id: str,
+    explain: Callable[[Chain], Finding | None],
+    order: int,
+    family: Family = Family.WAITS,
+    fallback: bool = False,
+) -> None:
+    def check(thread: ThreadView) -> Finding | None:
+        return explain(chain_of(thread))
+
+    check.__name__, check.__doc__ = explain.__name__, explain.__doc__
+    rule(id, family, order=order, fallback=fallback)(check)
+
+
+_ending("deadlock", cycles.proved_cycle, 170)
+_ending("deadlock", cycles.suspected_cycle, 220)
+_ending("dead-thread", nobody.pool_thread_died, 135)
+_ending("import-lock", nobody.import_is_held, 225)
+_ending("database-wait", outside.database_is_silent, 285)
+_ending("silent-peer", outside.peer_is_silent, 290)
+_ending("abandoned-wait", nobody.nothing_runs, 10, fallback=True)
+_ending("dead-thread", nobody.thread_died, 15, fallback=True)
+_ending("abandoned-wait", nobody.nobody_seen, 20, fallback=True)
