@@ -71,7 +71,7 @@ def answer(
         reader = _wait_reader(run)
         with contextlib.suppress(Exception):
             reader.go_on(known, stacks, live.identity(task) if task else 0, question.locks)
-        waits = reader.latest if reader.latest and reader.latest["at"] != question.waits_at else None
+        waits = reader.news(question.waits_at)
     if question.most_frames is not None and sum(map(len, stacks.values())) > question.most_frames:
         return Answer(inside, None, values, waits)
     listed = [

@@ -21,6 +21,8 @@ from jupyter_hangwatch.live.frames import Frame
 from jupyter_hangwatch.live.objects import Live, stored_in
 from jupyter_hangwatch.live.paths import Path, UnreadableError, has_identity, identities, lacks_type, same
 
+CHUNK = 1000  # Objects that are read in one step, which keeps the GIL for a few milliseconds.
+_MOST_CHILDREN = 10_000  # Of a `gather`.
 _MOST_DEPTH = 200  # Of the coroutines in one task, and of the tasks in a chain.
 _MOST_GUESSES = 4  # At which task a bare future stands for. Each goes through all the tasks.
 _AWAITED = {live.identity(types.CoroutineType): "cr_await", live.identity(types.GeneratorType): "gi_yieldfrom"}
@@ -39,8 +41,10 @@ class CellTasks:
             self._follow(task)
 
     def count_others(self) -> int | None:
-        """The user's pending tasks outside the chain. None if they cannot be listed."""
+        """The user's pending tasks outside the chain. None if they cannot be listed, or are very many."""
         try:
+            if len(registry().data) > CHUNK:
+                return None
             return sum(tasks.constant(1).into(sum).one() for _, tasks in self._others())
         except UnreadableError:
             return None
@@ -59,8 +63,11 @@ class CellTasks:
         """`gather` keeps its children. `wait` and a task group wait on a bare future, so any task may be theirs."""
         waiter = live.attribute(task, "_fut_waiter", is_native=True)
         children = live.attribute_or(waiter, "_children")
-        awaited = live.path_of(children).flat() if live.is_exactly(children, list) else live.path_of(waiter)
-        for _, tasks in self._pending(awaited):
+        chunks = [live.path_of(waiter)]
+        if live.is_exactly(children, list):
+            starts = range(0, min(live.path_of(children).call(len).one(), _MOST_CHILDREN), CHUNK)
+            chunks = [live.path_of(children).flat().slice(start, start + CHUNK) for start in starts]
+        for _, tasks in (found for chunk in chunks for found in self._pending(chunk)):
             with contextlib.suppress(UnreadableError):
                 return live.find(live.weakly(tasks))
         if "/asyncio/task" in file_of(innermost) and innermost.co_name != "sleep" and self._guesses < _MOST_GUESSES:
@@ -82,7 +89,7 @@ class CellTasks:
                 yield each, tasks.where(lambda p: is_new(p).call(operator.not_))
 
     def _others(self) -> Iterator[tuple[Live, Path]]:
-        for each, tasks in self._pending(_all_tasks(self._loop)):
+        for each, tasks in self._pending(_all_tasks(self._loop).slice(0, CHUNK)):
             coroutines = stored_in(tasks, "_coro").only(types.CoroutineType)
             examples = coroutines.tuples(_qualified_name, same).into(dict).call(dict.values).flat()
             named = ((name, live.audited(one, "cr_code")) for name, one in live.weak_paths(examples, _qualified_name))
@@ -101,12 +108,16 @@ def has_callback_for(loop: object, future: object) -> bool:
     return False
 
 
+def registry() -> Any:
+    """asyncio's weak set of tasks."""
+    return getattr(asyncio.tasks, "_scheduled_tasks" if sys.version_info >= (3, 12) else "_all_tasks")
+
+
 def _all_tasks(loop: asyncio.AbstractEventLoop) -> Path:
-    registry = getattr(asyncio.tasks, "_scheduled_tasks" if sys.version_info >= (3, 12) else "_all_tasks")
     if sys.version_info < (3, 14):
-        return Path.over([registry.data]).flat().call(weakref.ref.__call__).without(None)
+        return Path.over([registry().data]).flat().call(weakref.ref.__call__).without(None)
     # Python 3.14 keeps its tasks in a list that only `all_tasks` can reach, and that calls each task's `done`.
-    if registry.data or _asyncio.Task.__subclasses__():
+    if registry().data or _asyncio.Task.__subclasses__():
         raise UnreadableError("a task may be of the user's class")
     return Path.returned_by(_asyncio.all_tasks, loop).flat()
 

@@ -99,6 +99,7 @@ def _variables(frames: Path, code: types.CodeType, names: Sequence[str]) -> Path
     return getters.call(operator.call, Path(lambda: cycle(names)), MISSING)
 
 
+_THREADS_PER_STEP = 400
 _INNERMOST = Path.returned_by(sys._current_frames)
 _COLUMNS: tuple[Part, ...] = (
     identities,
@@ -115,8 +116,16 @@ def _outward(innermost: Path) -> Path:
 
 
 def stacks() -> dict[int, list[Frame]]:
-    """The frames of every thread at one moment, innermost first, by Python's id of the thread."""
-    threads = _INNERMOST.call(dict.items).flat()
+    """The frames of every thread, innermost first, by Python's id of the thread. Those of a few hundred threads are
+    from one moment."""
+    found = _stacks(0)
+    for start in range(_THREADS_PER_STEP, _INNERMOST.call(len).one(), _THREADS_PER_STEP):
+        found |= _stacks(start)
+    return found
+
+
+def _stacks(start: int) -> dict[int, list[Frame]]:
+    threads = _INNERMOST.call(dict.items).flat().slice(start, start + _THREADS_PER_STEP)
     pairs = threads.combine(zip, lambda p: p.item(0).call(repeat), lambda p: _outward(p.item(1))).flat()
     columns = [functools.partial(_of_second, column) for column in _COLUMNS]
     found: dict[int, list[Frame]] = {}

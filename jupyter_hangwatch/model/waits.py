@@ -44,3 +44,4 @@ class Waits(Record, frozen=True):
     at: float = 0.0  # When the reading began.
     waiters: tuple[Waiter, ...] = ()
     cell_task: int = 0
+    is_unfinished: bool = False  # The kernel will go on with it when it is next asked.

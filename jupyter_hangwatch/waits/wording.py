@@ -107,6 +107,8 @@ def _link(chain: Chain, node: Node, edge: Edge, following: Node | None) -> str:
         rest = f" and {count - 1} more" * (count > 1)
         holder = "itself" if following is node else other
         return f"{opening} for {what}, which is used up and held by {holder}{rest} ({line[1:]})."
+    if held and following is node:
+        return f"{opening} for a lock, but it already holds {what} ({line[1:]})."
     if held or (not edge.is_open and edge.kind is not Awaited.CONNECTION) or edge.kind is Awaited.IMPORT:
         verb = "already holds" if following is node else "took" if held else "holds"
         return f"{opening} for {what}, which {other} {verb}{f' ({line[1:]})' * bool(line)}."

@@ -146,7 +146,7 @@ def _judged(made, namespace, source):
     while rests < 7:
         time.sleep(0.01)
         at, answer = at + 1, Answer()
-        while not answer.waits:
+        while not answer.waits or "at" not in answer.waits:
             answer = introspection.answer(Question([], None, locks=locks), namespace, None, int(at), False)
         stacks, waits = msgspec.convert([answer.stacks, answer.waits], tuple[tuple[Stack, ...], Waits])
         waiters = tuple(each if each.since is None else replace(each, since=0.0) for each in waits.waiters)

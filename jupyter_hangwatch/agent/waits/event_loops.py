@@ -14,8 +14,8 @@ import weakref
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
-from jupyter_hangwatch.agent.tasks import awaited_runners
-from jupyter_hangwatch.agent.waits.futures import CHUNK, is_task, items_of, readable
+from jupyter_hangwatch.agent.tasks import CHUNK, awaited_runners, registry
+from jupyter_hangwatch.agent.waits.futures import is_task, items_of, readable
 from jupyter_hangwatch.live import frames
 from jupyter_hangwatch.live import objects as live
 from jupyter_hangwatch.live.frames import Frame
@@ -64,10 +64,9 @@ def list_tasks(loops: dict[int, tuple[int, Live]]) -> Generator[None, None, List
 
 
 def _references(loops: Iterable[Live]) -> list[Any]:
-    registry = getattr(asyncio.tasks, "_scheduled_tasks" if sys.version_info >= (3, 12) else "_all_tasks")
     if sys.version_info < (3, 14):
-        return Path.over([registry.data]).flat().take_out()
-    if registry.data or _asyncio.Task.__subclasses__():  # `all_tasks` would call the `done` of the user's class.
+        return Path.over([registry().data]).flat().take_out()
+    if registry().data or _asyncio.Task.__subclasses__():  # `all_tasks` would call the `done` of the user's class.
         return []
     paths = (loop.path.call(_asyncio.all_tasks).flat().slice(0, _MOST_REFERENCES) for loop in loops)
     return [reference for path in paths for reference in path.call(weakref.ref).take_out()]

@@ -9,7 +9,7 @@ import types
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-from jupyter_hangwatch.agent.tasks import has_callback_for
+from jupyter_hangwatch.agent.tasks import CHUNK, has_callback_for
 from jupyter_hangwatch.live import objects as live
 from jupyter_hangwatch.live import slots
 from jupyter_hangwatch.live.frames import Frame
@@ -17,7 +17,6 @@ from jupyter_hangwatch.live.objects import Live, stored_in
 from jupyter_hangwatch.live.paths import Path, UnreadableError, has_identity, has_type, identities, same
 from jupyter_hangwatch.model.primitives import Awaited
 
-CHUNK = 1000  # Objects that are read in one step, which keeps the GIL for a few milliseconds.
 _MOST_FOLLOWED, _MOST_QUEUED = 16, 5000
 _UNFINISHED = ("PENDING", "RUNNING")
 # The callbacks by which one future stands for another, and their variable that holds the other.

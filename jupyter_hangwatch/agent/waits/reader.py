@@ -36,11 +36,17 @@ class WaitReader:
     """There is one for each run."""
 
     def __init__(self) -> None:
-        self.latest: Json | None = None
+        self._latest: Json | None = None
         self._reading: Steps | None = None
         self._locks: dict[str, list[str]] = {}
         self._awaited: dict[int, tuple[Any, float]] = {}
         self._count, self._work, self._next_at = 0, 0.0, 0.0
+
+    def news(self, known: float | None) -> Json | None:
+        """`known` is the time of the reading that the watcher has."""
+        if self._latest and self._latest["at"] != known:
+            return self._latest
+        return {"is_unfinished": True} if self._reading else None
 
     def go_on(
         self, threads: list[Json], stacks: dict[int, list[Frame]], task: int, locks: dict[str, list[str]]
@@ -56,7 +62,7 @@ class WaitReader:
             while clock() - began < _TURN_SECONDS:
                 next(reading)
         except StopIteration as end:
-            self.latest, self._count = end.value, self._count + 1
+            self._latest, self._count = end.value, self._count + 1
             # The first readings follow each other closely, since each tells the watcher what to ask next.
             rest = (self._work + time.thread_time() - work) * min(self._count**3, _REST_PER_WORK)
             self._work, self._next_at = 0.0, clock() + min(rest, _LONGEST_REST)

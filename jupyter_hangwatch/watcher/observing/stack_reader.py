@@ -30,6 +30,7 @@ from jupyter_hangwatch.watcher.observing.target import Target
 
 _ANSWER_SECONDS = 0.25
 _SWITCH_SECONDS = 0.005
+_MOST_TURNS = 8  # Further questions in one tick, for a reading of the waits that takes long.
 _MOST_SIGNALLED = 16
 _MOST_OWN_FRAMES = 600  # Describing more would change enough of the kernel's memory to pass for progress.
 _SPARED = Unavailable("A stack is missing or incomplete, because a signal could have cut that thread's wait short.")
@@ -88,7 +89,10 @@ class StackReader:
             values = private_values.taken_from(values, expressions or {}, self._kernel.secrets)
             self._collector.add(replace(values, at=cell.process.now))
             self._add_definitions()
-        if waits:
+        for _ in range(_MOST_TURNS):
+            if waits and waits.is_unfinished:
+                waits = self._kernel.ask(Question([], 0, locks=locks, waits_at=self._waits_at), _ANSWER_SECONDS).waits
+        if waits and not waits.is_unfinished:
             self._add_waits(waits)
         self._collector.add(self.unanswered())
         return stacks
