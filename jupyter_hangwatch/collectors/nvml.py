@@ -1,28 +1,24 @@
-"""The child that talks to NVML. It answers each line of PIDs with one reading."""
+"""The child that talks to NVML. It answers each list of PIDs with one reading."""
 
 from __future__ import annotations
 
-import json
 import math
 import os
-import queue
-import sys
-import threading
 import time
 import warnings
 from collections.abc import Callable, Collection
 from typing import Any
 
-import msgspec
 import psutil
 from msgspec.structs import replace
 
 from jupyter_hangwatch.analysis.gpu import gpu_use
 from jupyter_hangwatch.analysis.gpu.cuda_setup import DRIVER_NOT_LOADED, GPU_IS_LOST, LIBRARY_NOT_FOUND, RESET_REQUIRED
 from jupyter_hangwatch.collectors.mig import Slices
-from jupyter_hangwatch.model.gpu import Gpu, GpuProcess, GpuReading
+from jupyter_hangwatch.model.gpu import Gpu, GpuAnswer, GpuProcess, GpuQuestion, GpuReading
 from jupyter_hangwatch.model.words import basename, clip
 from jupyter_hangwatch.platforms import processes
+from jupyter_hangwatch.transport import probe
 
 with warnings.catch_warnings():  # The deprecated `pynvml` distribution warns on import.
     warnings.simplefilter("ignore")
@@ -180,22 +176,11 @@ def _is_same_user(pid: int) -> bool:
 
 
 def main() -> None:
+    tell, questions = probe.open_replies(), probe.questions(GpuQuestion, closing_seconds=1)
     processes.load_nvml()
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-
-    def listen() -> None:
-        with open(0, "rb") as lines:
-            for line in lines:
-                requests.put(line)
-        requests.put(b"")
-        time.sleep(1)  # Time for a clean shutdown, unless NVML hangs.
-        os._exit(1)
-
-    threading.Thread(target=listen, daemon=True).start()
     reader = Reader()
     try:
-        while line := requests.get():
-            sys.stdout.buffer.write(msgspec.json.encode(reader.read(set(json.loads(line)))) + b"\n")
-            sys.stdout.buffer.flush()
+        for question in questions:
+            tell(GpuAnswer(reader.read(set(question.pids))))
     finally:
         reader.close()

@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import msgspec
 from msgspec.structs import replace
 
 from jupyter_hangwatch.analysis.gpu import cuda_setup, gpu_use
@@ -29,9 +27,8 @@ from jupyter_hangwatch.model.evidence import Context, Unavailable
 from jupyter_hangwatch.model.gpu import GpuReading
 from jupyter_hangwatch.model.selection import relevant_variables
 from jupyter_hangwatch.model.words import series, size
-from jupyter_hangwatch.platforms import processes, this_process
-from jupyter_hangwatch.transport.framing import Decoder
-from jupyter_hangwatch.transport.programs import python_command
+from jupyter_hangwatch.platforms import processes
+from jupyter_hangwatch.transport.probe import Probe, ProbeError
 
 CUDA_DEADLINE = 20.0
 
@@ -64,32 +61,27 @@ def _judged(subject: str, findings: Sequence[cuda_setup.Problem], otherwise: str
 
 
 @contextlib.contextmanager
-def _child(module: str) -> Iterator[subprocess.Popen[bytes]]:
-    pipe = subprocess.PIPE
-    child = subprocess.Popen(python_command(module), 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+def _trial(module: str) -> Iterator[Probe[TrialMessage]]:
+    probe = Probe[TrialMessage](module, TrialMessage)
     try:
-        yield child
+        yield probe
     finally:
-        child.kill()
-        with contextlib.suppress(subprocess.TimeoutExpired):  # One that is stuck in the driver cannot be killed.
-            child.communicate(timeout=1)
+        probe.kill(wait=1)  # One that is stuck in the driver cannot be killed.
 
 
-def _messages(child: subprocess.Popen[bytes], seconds: float) -> Iterator[TrialMessage]:
-    assert child.stdout
-    decoder, deadline = Decoder[TrialMessage](TrialMessage, msgspec.convert), time.monotonic() + seconds
-    while this_process.is_readable(child.stdout, max(0, deadline - time.monotonic())):
-        if not (data := child.stdout.read(1 << 16)):
-            return
-        yield from decoder.feed(data)
+def _messages(probe: Probe[TrialMessage], seconds: float) -> Iterator[TrialMessage]:
+    deadline = time.monotonic() + seconds
+    with contextlib.suppress(ProbeError):
+        while messages := probe.receive(max(0, deadline - time.monotonic())):
+            yield from messages
 
 
 def _own_needs(relay_state: Callable[[], str | None]) -> Iterator[Check]:
     if program := pyspy.find_program():
         yield Check("ok", "py-spy", program)
-        with _child("jupyter_hangwatch.doctor.tracing_trial") as target:
+        with _trial("jupyter_hangwatch.doctor.tracing_trial") as target:
             next(_messages(target, 10), None)
-            stacks = pyspy.PySpy().dump(target.pid, {}, native=True)
+            stacks = pyspy.PySpy().dump(target.child.pid, {}, native=True)
         problems = [(stacks.reason, stacks.remedy or "Upgrade py-spy.")] if isinstance(stacks, Unavailable) else []
         yield from _judged("ptrace", problems, "Python and native stacks can be read.")
     else:
@@ -103,7 +95,7 @@ def _own_needs(relay_state: Callable[[], str | None]) -> Iterator[Check]:
 
 
 def _try_relay() -> str | None:
-    with _child("jupyter_hangwatch.integrations.ipython.relay_trial") as kernel:
+    with _trial("jupyter_hangwatch.integrations.ipython.relay_trial") as kernel:
         return next((each.state for each in _messages(kernel, 30) if isinstance(each, RelayTried)), None)
 
 
@@ -177,8 +169,8 @@ def _devices(reading: GpuReading, here: Context) -> Iterator[Check]:
 
 def _try_cuda(seconds: float, visible: str | None, has_driver: bool) -> tuple[Check, tuple[str, ...]]:
     libraries: tuple[str, ...] = ()
-    with _child("jupyter_hangwatch.doctor.cuda_trial") as child:
-        for message in _messages(child, seconds):
+    with _trial("jupyter_hangwatch.doctor.cuda_trial") as trial:
+        for message in _messages(trial, seconds):
             if isinstance(message, DriverLoaded):
                 libraries = message.libraries
             if isinstance(message, DriverAbsent):
@@ -192,6 +184,6 @@ def _try_cuda(seconds: float, visible: str | None, has_driver: bool) -> tuple[Ch
                     hidden = f" `CUDA_VISIBLE_DEVICES` is {visible!r}." if visible is not None else ""
                     return Check("skip", "CUDA start", f"CUDA sees no GPU.{hidden}"), libraries
                 return Check("FAIL", "CUDA start", finding, "See the other checks, and `nvidia-smi`."), libraries
-        ended = child.poll() is not None
+        ended = trial.child.poll() is not None
     finding = "The trial process crashed." if ended else f"It did not finish in {seconds:g} s."
     return Check("FAIL", "CUDA start", finding, cuda_setup.FAULT_REMEDY), libraries

@@ -6,27 +6,24 @@ import ctypes
 import os
 import time
 
-from jupyter_hangwatch.doctor.trial_messages import CudaFailed, CudaStarted, DriverAbsent, DriverLoaded, TrialMessage
+from jupyter_hangwatch.doctor.trial_messages import CudaFailed, CudaStarted, DriverAbsent, DriverLoaded
 from jupyter_hangwatch.model.selection import gpu_libraries_among
 from jupyter_hangwatch.platforms import processes
-from jupyter_hangwatch.transport.framing import pack
+from jupyter_hangwatch.transport import probe
 
 
-def _tell(message: TrialMessage) -> None:
-    os.write(1, pack(message))
-
-
-def _tell_libraries() -> None:
-    _tell(DriverLoaded(gpu_libraries_among(processes.mapped_files(os.getpid()))))
+def _loaded() -> DriverLoaded:
+    return DriverLoaded(gpu_libraries_among(processes.mapped_files(os.getpid())))
 
 
 def main() -> None:
+    tell = probe.open_replies()
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        _tell(DriverAbsent())
+        tell(DriverAbsent())
         return
-    _tell_libraries()
+    tell(_loaded())
     device, handle, start = ctypes.c_int(), ctypes.c_void_p(), time.monotonic()
     calls = {
         "cuInit": (0,),
@@ -35,11 +32,11 @@ def main() -> None:
     }
     for call, arguments in calls.items():
         code = getattr(driver, call)(*arguments)
-        _tell_libraries()  # Each call may load more of them.
+        tell(_loaded())  # Each call may load more of them.
         if code:
             name = ctypes.c_char_p()
             if hasattr(driver, "cuGetErrorName"):
                 driver.cuGetErrorName(code, ctypes.byref(name))
-            _tell(CudaFailed(call, code, name.value.decode() if name.value else f"error {code}"))
+            tell(CudaFailed(call, code, name.value.decode() if name.value else f"error {code}"))
             return
-    _tell(CudaStarted(time.monotonic() - start))
+    tell(CudaStarted(time.monotonic() - start))

@@ -6,10 +6,10 @@ import os
 
 from jupyter_hangwatch.doctor.trial_messages import Ready
 from jupyter_hangwatch.platforms import this_process
-from jupyter_hangwatch.transport.framing import pack
+from jupyter_hangwatch.transport import probe
 
 
 def main() -> None:
     this_process.allow_tracer(os.getppid())
-    os.write(1, pack(Ready()))
+    probe.open_replies()(Ready())
     os.read(0, 1)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from jupyter_hangwatch.model.record import Record
 from jupyter_hangwatch.model.stacks import StackWithLocals
-from jupyter_hangwatch.model.workers import Cluster
+from jupyter_hangwatch.model.workers import Cluster, ClusterAddress
 
 
-class ClusterQuestion(Record, frozen=True):
+class ClusterQuestion(NamedTuple):
+    cluster: ClusterAddress
     wants_stacks: bool
 
 
@@ -23,7 +26,7 @@ class TaskStacks(Record, frozen=True):
     sources: dict[str, str] = {}
 
 
-class ClusterAnswer(Record, frozen=True):
+class ClusterAnswer(NamedTuple):
     cluster: Cluster | None = None
     stacks: tuple[TaskStacks, ...] = ()
     problem: str = ""

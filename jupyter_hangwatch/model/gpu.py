@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from jupyter_hangwatch.model.record import Record
 
 
@@ -48,6 +50,14 @@ class GpuReading(Record, frozen=True):
     is_starting: bool = False  # The deadline that it missed is that of its first call.
     host_pids: bool = False  # Our PIDs are the ones that the driver knows.
     wsl: bool = False
+
+
+class GpuQuestion(NamedTuple):
+    pids: list[int]
+
+
+class GpuAnswer(NamedTuple):
+    reading: GpuReading
 
 
 class Build(Record, frozen=True):

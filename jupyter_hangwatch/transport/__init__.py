@@ -1,1 +1,1 @@
-"""How our processes reach each other: message framing, sockets and shared memory."""
+"""How our processes reach each other: message framing, disposable children, sockets and shared memory."""

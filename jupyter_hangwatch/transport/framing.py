@@ -10,8 +10,9 @@ M = TypeVar("M")
 _encode = json.JSONEncoder(default=str, check_circular=False).encode
 
 
-def pack(message: tuple[Any, ...]) -> bytes:
-    return _encode([type(message).__name__, *message]).encode() + b"\n"
+def pack(message: tuple[Any, ...], flatten: Callable[[Any], Any] = tuple) -> bytes:
+    """Pass `msgspec.to_builtins` as `flatten` if the fields hold records."""
+    return _encode([type(message).__name__, *flatten(message)]).encode() + b"\n"
 
 
 def _construct(fields: list[Any], kind: Any) -> Any:

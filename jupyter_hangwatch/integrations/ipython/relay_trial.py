@@ -8,14 +8,13 @@ import os
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.doctor.trial_messages import RelayTried
 from jupyter_hangwatch.integrations.ipython import relay
-from jupyter_hangwatch.transport.framing import pack
+from jupyter_hangwatch.transport import probe
 
 
 def main() -> None:
     from ipykernel.kernelapp import IPKernelApp
 
-    doctor, folder, found = os.dup(1), shared_folder.path(), None
-    os.dup2(2, 1)
+    tell, folder, found = probe.open_replies(), shared_folder.path(), None
     os.environ["IPYTHONDIR"] = folder
     try:
         app = IPKernelApp.instance(ip="127.0.0.1", connection_file=f"{folder}/kernel.json")
@@ -25,5 +24,5 @@ def main() -> None:
         found = relay.state()
     finally:
         shared_folder.remove()
-        os.write(doctor, pack(RelayTried(found)))
+        tell(RelayTried(found))
         os._exit(0)

@@ -70,7 +70,7 @@ class ClusterReader:
         stopped_for = evidence.now - (evidence.cluster.changed_at if evidence.cluster else 0.0)
         if not probe.is_waiting:
             self._asked_at = evidence.now
-            probe.ask(ClusterQuestion(wants_stacks=stopped_for >= soonest / 5))
+            probe.ask(ClusterQuestion(address, wants_stacks=stopped_for >= soonest / 5))
         if not (answer := probe.answer(wait=0.1)):
             return
         name = "Dask's scheduler" if address.engine == "Dask" else "Ray"
