@@ -12,6 +12,7 @@ from jupyter_hangwatch.analysis.inspection.children import (
     CLUSTER_LIBRARIES,
     SUBPROCESS_LIBRARIES,
     WORKER_LIBRARIES,
+    asks_whether_done,
     is_pool_worker,
 )
 from jupyter_hangwatch.analysis.inspection.process import ChildView, cell_thread
@@ -37,6 +38,10 @@ def awaited(thread: ThreadView) -> list[ChildView]:
         found = [child for child in process.children.workers if may_wait and child.reading.started >= 0]
     else:
         found = [child for each in (thread, *thread.awaited_threads[:4]) for child in each.awaited_children]
+    if any(child.facts.rank is not None for child in found):
+        # Ranks that were started by hand are waited for one at a time, but each of them waits for all the others.
+        starters = {child.reading.parent for child in found}
+        found += [c for c in process.children.workers if c.reading.parent in starters and c.reading.started >= 0]
     return [child for child in dict.fromkeys(found) if child.is_python]
 
 
@@ -47,12 +52,20 @@ def runs_command(thread: ThreadView) -> bool:
     return is_command and not find(frames, CLUSTER_LIBRARIES)
 
 
+def polls_workers(thread: ThreadView) -> bool:
+    """It keeps asking whether its workers are done. That its waits return is then no sign of their progress."""
+    frames = thread.stack.frames
+    on_proxy = find(frames, "^<string>$", "get")  # A manager makes the methods of its proxies from text.
+    is_in_loop = thread.stack.open_loop or find(frames, "/datasets/utils/py_utils", "iflatmap_unordered")
+    return bool(on_proxy and is_in_loop and find(frames, WORKER_LIBRARIES)) or asks_whether_done(thread)
+
+
 def last_advance(thread: ThreadView) -> float:
     """When the work as a whole was last seen to get further."""
     evidence = thread.process.evidence
     if find(thread.stack.frames, CLUSTER_LIBRARIES):  # A client's threads never rest, so they show nothing.
         return evidence.cluster.changed_at if evidence.cluster else 0.0
-    if runs_command(thread):
+    if runs_command(thread) or polls_workers(thread):
         return 0.0
     return max(evidence.signs.get(sign, 0.0) for sign in (progress.ADVANCED, progress.THREADS))
 

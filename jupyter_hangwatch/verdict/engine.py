@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from jupyter_hangwatch.analysis import progress, schedule, waiting
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.evidence import Death, Evidence, Unavailable
+from jupyter_hangwatch.model.primitives import Awaited
 from jupyter_hangwatch.model.report import Cause, Confidence
 from jupyter_hangwatch.model.words import clip, code
 from jupyter_hangwatch.rules.registry import Ending, Rule, catalogue
@@ -54,7 +55,7 @@ def diagnose_thread(thread: ThreadView, is_active: bool = False) -> Diagnosis:
 def _ends(thread: ThreadView) -> list[ThreadView]:
     """The threads at which its waits end. Where the graph does not know them, they are all that work for a pool."""
     chain = chain_of(thread)
-    is_known = any(not edge.is_open for edge in chain.edges[:1])
+    is_known = any(not edge.is_open and edge.kind is not Awaited.CHILD for edge in chain.edges[:1])
     return list(dict.fromkeys([*chain.ends, *([] if is_known else thread.awaited_threads)]))
 
 

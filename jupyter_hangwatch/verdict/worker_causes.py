@@ -73,6 +73,7 @@ def _as_cause_of(
     repeated = f"{thread.subject} waits at {thread.stack.quote()}."
     cause = replace(
         cause,
+        id="stuck-worker" if cause.stalled and workers.polls_workers(cell) else cause.id,
         doing=f"waiting for {who} is {cause.doing}",
         seen=(summary, *(sentence for sentence in cause.seen if sentence != repeated)),
         since=since,

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
+from jupyter_hangwatch.analysis.inspection.process import ChildView
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.primitives import Awaited
 from jupyter_hangwatch.waits import edges, solver
 from jupyter_hangwatch.waits.graph import Edge, Graph, Node
 
+PIPES = {Awaited.INPUT, Awaited.READER}
 # These belong to somebody. The others are signals, which somebody has merely not given.
 _OWNED = {Awaited.LOCK, Awaited.MUTEX, Awaited.IMPORT, Awaited.SEMAPHORE, Awaited.FREE_WORKER, Awaited.LOOP}
+_OWNED |= PIPES
 _MOST_TRIED = 16
 
 
@@ -33,6 +36,23 @@ class Chain:
     @property
     def last(self) -> Node:
         return self.nodes[-1]
+
+    @cached_property
+    def own(self) -> Chain:
+        """The part in the process in which it begins. A chain goes no further than one child."""
+        if self.last.thread.process is self.nodes[0].thread.process:
+            return self
+        return Chain(self.graph, self.nodes[:-1], Ending.ELSEWHERE)
+
+    @property
+    def child(self) -> ChildView | None:
+        process = self.last.thread.process
+        return process if isinstance(process, ChildView) and self.own is not self else None
+
+    @property
+    def is_bound(self) -> bool:
+        """The first node cannot get on before the last one of its process does."""
+        return not any(n.edge and (n.edge.is_open or n.edge.has_timeout) for n in self.own.nodes[:-1])
 
     @property
     def cycle(self) -> list[Node]:
@@ -57,13 +77,18 @@ class Chain:
         """All the other threads that the first node waits for, and that wait for nobody. That of the chain is first."""
         found, seen = [self.nodes[0]], {self.nodes[0].id}
         for node in found:
-            is_followed = node.edge and (not node.edge.is_open or node.edge.kind is Awaited.RESULTS)
-            for key in node.edge.releasers if node.edge and is_followed else ():
+            for key in _awaited_in_process(node):
                 if key not in seen and key in self.graph.nodes:
                     seen.add(key)
                     found.append(self.graph.nodes[key])
-        leaves = [each for each in found[1:] if not each.is_task and not (each.edge and each.edge.releasers)]
+        leaves = [each for each in found[1:] if not each.is_task and not _awaited_in_process(each)]
         return [each.thread for each in sorted(leaves, key=lambda each: each is not self.last)]
+
+
+def _awaited_in_process(node: Node) -> tuple[int, ...]:
+    if not (edge := node.edge) or edge.kind in (Awaited.CHILD, *PIPES):
+        return ()
+    return edge.releasers if not edge.is_open or edge.kind is Awaited.RESULTS else ()
 
 
 class _Solved:
@@ -103,6 +128,8 @@ class _Solved:
         """One that is as stuck as the last. If that can get on, one that can get on before it."""
         node = nodes[-1]
         known = [self.graph.nodes[key] for key in (node.edge.releasers if node.edge else ()) if key in self.graph.nodes]
+        if node.thread.process is not nodes[0].thread.process:
+            return next((each for each in known if each in nodes and node.id not in self.free), None)
         if node.id in self.stuck:
             known = [each for each in known if each.id in self.stuck]
         elif node.id not in self.free:

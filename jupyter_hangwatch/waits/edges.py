@@ -17,6 +17,7 @@ from jupyter_hangwatch.model.primitives import Awaited, recognise
 from jupyter_hangwatch.model.processes import WaitKind
 from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.model.waits import Blocked, Waiter, Waits
+from jupyter_hangwatch.waits import system
 from jupyter_hangwatch.waits.graph import Edge, Graph, Node
 
 CELL_TASK = -1  # The id of an awaiting cell of which the kernel has said no more than its frames.
@@ -38,6 +39,7 @@ def build(process: ProcessView) -> Graph:
         node.edge = _task_edge(node, nodes) if node.is_task else _thread_edge(node, workers)
     _add_releasers(nodes)
     _pass_timeouts_down(nodes)
+    system.add_edges(nodes)
     if (holder := nodes.get(process.gil.holder or 0)) and holder.edge and holder.edge.kind is Awaited.MUTEX:
         for node in (each for each in nodes.values() if not (each.edge and each.edge.kind is Awaited.MUTEX)):
             node.edge = Edge(Awaited.GIL, (holder.id,), is_open=False)

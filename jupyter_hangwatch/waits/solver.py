@@ -58,7 +58,7 @@ def seemingly_free(graph: Graph) -> dict[int, int]:
     """As `free`, if only those that were seen to use a thing can release it. The others are suspects, and no more."""
 
     def is_binding(node: Node, edge: Edge) -> bool:
-        is_known = edge.resource is not None or bool(edge.releasers) or not graph.runners
+        is_known = edge.resource is not None or bool(edge.releasers) or not edge.is_open or not graph.runners
         return is_known and (not edge.has_timeout or edge.kind in _OUTLAST_A_TIMEOUT or node.is_task)
 
     return free(graph, is_binding)

@@ -39,6 +39,8 @@ _THINGS = {
     Awaited.RESULTS: ("{}", "a result"),
     Awaited.FREE_WORKER: ("{}", "a free worker of the pool"),
     Awaited.LOOP: ("{}", "an event loop"),
+    Awaited.CHILD: ("{}", "a child process"),
+    Awaited.READER: ("{}", "a reader of a full pipe"),
 }
 
 
@@ -188,6 +190,11 @@ def told(chain: Chain) -> tuple[str, ...]:
     if len(said) > _MOST_LINKS:
         said[_MOST_LINKS - 3 : -2] = [f"The chain goes on through {counted(len(said) - _MOST_LINKS + 1, 'more link')}."]
     return (*filter(None, [batch(chain)]), *said)
+
+
+def way_there(chain: Chain) -> tuple[str, ...]:
+    """The links within the first process, for a cause that tells the last one itself."""
+    return told(chain.own) if len(chain.own.nodes) > 1 else tuple(filter(None, [pending_error(chain.nodes[0])]))
 
 
 def drawn(chain: Chain) -> tuple[Link, ...]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jupyter_hangwatch.analysis.frames import find
+from jupyter_hangwatch.analysis.source import syntax
 from jupyter_hangwatch.model.processes import FileKind, Process, WaitKind
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ WORKER_LIBRARIES = (
     r"|/torch/(?:utils/data/dataloader|distributed/elastic/)"
 )
 CLUSTER_LIBRARIES = r"-packages/(?:distributed|ray)/"
+_GIVING_UP = ("terminate", "kill", "cancel", "shutdown")
 _CHANNELS = (FileKind.PIPE, FileKind.TERMINAL, FileKind.TERMINAL_CONTROLLER)
 
 
@@ -59,12 +62,29 @@ class ChildrenView:
         if find(frames, WORKER_LIBRARIES):
             is_launcher = bool(find(frames, "/torch/distributed/elastic/"))
             return {child.pid for child in workers if is_launcher or is_pool_worker(child)}
-        return set()
+        return (
+            {child.pid for child in workers if is_pool_worker(child)}
+            if workers and asks_whether_done(thread)
+            else set()
+        )
+
+
+def asks_whether_done(thread: ThreadView) -> bool:
+    """It is in a loop such as `while not job.ready()`, which has no other way out."""
+    loop = thread.stack.open_loop[1] if thread.stack.open_loop else None
+    if not isinstance(loop, ast.While) or any(
+        isinstance(n, (ast.Break, ast.Return, ast.Raise)) for n in ast.walk(loop)
+    ):
+        return False
+    asked = {syntax.callee(node) for node in ast.walk(loop.test) if isinstance(node, ast.Call)}
+    has_other_test = any(isinstance(node, (ast.BoolOp, ast.Compare)) for node in ast.walk(loop.test))
+    has_other_step = any(syntax.callee(n) in _GIVING_UP for n in ast.walk(loop) if isinstance(n, ast.Call))
+    return bool(asked & {"ready", "done", "is_alive"}) and not has_other_test and not has_other_step
 
 
 def _only_manages(child: ChildView) -> bool:
     """A `Manager`'s process passes on what others put into it, so it is never the one to blame for an empty queue."""
-    if not child.dumps or not find(child.main.stack.frames, r"/multiprocessing/managers\.py$", "serve_forever"):
+    if not child.dumps or not find(child.main.stack.frames, r"/multiprocess(?:ing)?/managers\.py$", "serve_forever"):
         return False
     return not any(thread.is_busy or thread.stack.user_frames for thread in child.threads)
 

@@ -6,7 +6,7 @@ from jupyter_hangwatch.analysis import progress
 from jupyter_hangwatch.model.primitives import Awaited
 from jupyter_hangwatch.model.report import Confidence, Finding, Outlook
 from jupyter_hangwatch.waits import wording
-from jupyter_hangwatch.waits.chain import Chain
+from jupyter_hangwatch.waits.chain import PIPES, Chain
 
 # The first of these that is in the cycle gives its title and its fix.
 _BY_KIND = {
@@ -60,7 +60,7 @@ def _title_and_fix(chain: Chain) -> tuple[str, str]:
 def proved_cycle(chain: Chain) -> Finding | None:
     """Stalled: the [chain of waits](#who-waits-for-whom) leads to a cycle of threads or tasks that nothing else can
     break. Its links may be locks, native mutexes, imports, joins, futures, a pool's workers or an event loop."""
-    if not chain.cycle or not chain.is_proved:
+    if not chain.cycle or not chain.is_proved or any(edge.kind in PIPES for edge in chain.edges):
         return None
     title, fix = _title_and_fix(chain)
     return Finding(

@@ -34,10 +34,6 @@ def _connections(chain: Chain) -> list[Connection]:
     return [each for each in found if len(chain.nodes) == 1 or each.state is not ConnectionState.LISTENING]
 
 
-def _told(chain: Chain) -> tuple[str, ...]:
-    return wording.told(chain) if len(chain.nodes) > 1 else tuple(filter(None, [wording.pending_error(chain.last)]))
-
-
 def peer_is_silent(chain: Chain) -> Finding | None:
     """Quiet: the chain ends at a TCP socket. The card gives the peer's address, and how long it has been silent."""
     if not (connections := _connections(chain)):
@@ -61,7 +57,7 @@ def peer_is_silent(chain: Chain) -> Finding | None:
     return Finding(
         "The other end of a connection is silent",
         "waiting on the network",
-        (*_told(chain), seen),
+        (*wording.way_there(chain), seen),
         (fix, *timeout),
         despite=frozenset({progress.OTHER_OUTPUT}),
         since=chain.nodes[0].thread.stack.unchanged_since,
@@ -103,7 +99,7 @@ def database_is_silent(chain: Chain) -> Finding | None:
     return Finding(
         "The database may be waiting for this kernel's own transaction" if others else "The database has not answered",
         "waiting for the database",
-        (*_told(chain), *seen),
+        (*wording.way_there(chain), *seen),
         tuple(fix),
         despite=frozenset({progress.OTHER_OUTPUT}),
         since=thread.stack.unchanged_since,

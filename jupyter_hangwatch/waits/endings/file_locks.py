@@ -1,4 +1,4 @@
-"""Waits for a lock on a file."""
+"""Chains that end at a lock on a file."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from jupyter_hangwatch.analysis.progress import BACKGROUND
 from jupyter_hangwatch.model.processes import FileLock, WaitKind
 from jupyter_hangwatch.model.report import Confidence, Finding
 from jupyter_hangwatch.model.words import code
-from jupyter_hangwatch.rules.registry import Family, rule
+from jupyter_hangwatch.waits import wording
+from jupyter_hangwatch.waits.chain import Chain
 
 
 def _polls_for_a_lock(thread: ThreadView) -> bool:
@@ -49,10 +50,10 @@ def _holder(thread: ThreadView, lock: FileLock | None) -> tuple[str, str, bool]:
     return seen, "If none will, release or close the lock object that took it earlier.", False
 
 
-@rule("file-lock", Family.WAITS, order=160)
-def file_lock(thread: ThreadView) -> Finding | None:
+def file_is_locked(chain: Chain) -> Finding | None:
     """Quiet: a wait for `flock`, `lockf`, SQLite, `filelock` or torch's build lock. The card names the file, and the
     process that holds it. It is stalled if the holder is gone, or is this kernel and has no thread left to let go."""
+    thread = chain.last.thread
     process, path = thread.process, None
     locks = [lock for lock in process.context.locks if process.inside.lock_is_marker or not lock.is_marker]
     if is_blocked := thread.waits_in(WaitKind.FILE_LOCK):
@@ -70,10 +71,10 @@ def file_lock(thread: ThreadView) -> Finding | None:
     return Finding(
         f"{thread.subject} waits for a file lock",
         "waiting for a file lock",
-        (f"The lock is {code(path)}.", seen),
+        (*wording.way_there(chain), f"The lock is {code(path)}.", seen),
         (fix,),
         Confidence.CERTAIN if is_blocked or process.inside.lock_file else Confidence.LIKELY,
-        stalled=is_stalled,
+        stalled=is_stalled and chain.is_bound,
         # If the holder is our own child or thread and it is at work, that is progress.
         despite=BACKGROUND - {progress.CHILDREN, progress.THREADS} | {progress.NEW_CODE, progress.OWN_WRITES},
         since=thread.stack.held_since(lambda stack: process.code.user_frames(stack) == thread.stack.user_frames),
