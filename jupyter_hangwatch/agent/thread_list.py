@@ -22,14 +22,23 @@ def threads() -> list[dict[str, Any]]:
     order = {identity: index for index, identity in enumerate(identities(_RUNNING).read())}
     found, judged = [], {}
     for each in live.by_kind(_RUNNING):
+        targets = dict(each.path.unless(live.computed(each.kind, "_target")).rows(identities, _identity_of_target))
+        by_target: dict[int, bool] = {}
         for identity, tid, ident, name in live.table(each, ("_native_id", "_ident", "_name")):
             if type(tid) is int and type(ident) is int:
-                is_internal = _are_internal.get((identity, tid))
-                judged[identity, tid] = _is_internal(each, identity) if is_internal is None else is_internal
+                # The threads of a pool all run one function, so one of them stands for the rest.
+                target = targets.get(identity, identity) if each.kind.is_exactly(threading.Thread) else identity
+                is_internal = _are_internal.get((identity, tid), by_target.get(target))
+                is_internal = _is_internal(each, identity) if is_internal is None else is_internal
+                judged[identity, tid] = by_target[target] = is_internal
                 fields = {"tid": tid, "ident": ident, "name": name if type(name) is str else each.kind.name}
                 found.append((order.get(identity, len(order)), fields | {"plumbing": judged[identity, tid]}))
     _are_internal = judged
     return [*map(dict, unlisted_threads), *(fields for _, fields in sorted(found, key=lambda pair: pair[0]))]
+
+
+def _identity_of_target(threads: Path) -> Path:
+    return identities(live.stored_in(threads, "_target"))
 
 
 def _is_internal(of_its_kind: Live, identity: int) -> bool:

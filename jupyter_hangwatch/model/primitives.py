@@ -50,18 +50,18 @@ _PRIMITIVES = (
     ("<frozen importlib", "acquire", Awaited.IMPORT),
 )
 # Each library, with the function in which it waits for a connection from its pool.
-CONNECTION_POOLS = {
-    "aiohttp": (r"/aiohttp/connector\.py$", "_wait_for_available_connection"),
-    "httpcore": (r"/httpcore2?/_a?sync/connection_pool\.py$", "wait_for_connection"),
-    "urllib3": (r"/urllib3/connectionpool\.py$", "_get_conn"),
-    "sqlalchemy": (r"/sqlalchemy/util/queue\.py$", "get"),
-}
+_CONNECTION_POOLS = (
+    (r"/aiohttp/connector\.py$", "_wait_for_available_connection"),
+    (r"/httpcore2?/_a?sync/connection_pool\.py$", "wait_for_connection"),
+    (r"/urllib3/connectionpool\.py$", "_get_conn"),
+    (r"/sqlalchemy/util/queue\.py$", "get"),
+)
 
 
 @functools.lru_cache(maxsize=2048)
 def _kind_of(file: str, function: str) -> tuple[bool, Awaited | None]:
     """Whether the frame is the standard library's, and what it waits for."""
-    rows = (*_PRIMITIVES, *((*place, Awaited.CONNECTION) for place in CONNECTION_POOLS.values()))
+    rows = (*((*place, Awaited.CONNECTION) for place in _CONNECTION_POOLS), *_PRIMITIVES)
     kinds = (kind for path, name, kind in rows if re.search(path, file) and re.fullmatch(name, function))
     return bool(re.search(_STANDARD, file)), next(kinds, None)
 

@@ -63,6 +63,7 @@ class Finding(Record, frozen=True):
     opening: str = ""  # Replaces the headline's first words, where "No visible progress" would be untrue.
     is_urgent: bool = False  # It is shown after `patience`, even though it is only quiet.
     is_complete: bool = False  # It explains the whole wait, so less probable causes would only mislead.
+    has_chain: bool = False  # `seen` tells a chain of waits, so each sentence gets a line of its own.
     cycle: tuple[Link, ...] = ()
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.report import Finding
 from jupyter_hangwatch.rules.registry import Family, rule
@@ -27,7 +29,8 @@ def _ending(
 ) -> None:
     def check(thread: ThreadView) -> Finding | None:
         chain = chain_of(thread)
-        return explain(chain if explain in _BEYOND_THE_PROCESS else chain.own)
+        finding = explain(chain if explain in _BEYOND_THE_PROCESS else chain.own)
+        return finding and replace(finding, has_chain=len(chain.own.nodes) > 1)
 
     check.__name__, check.__doc__ = explain.__name__, explain.__doc__
     rule(id, family, order=order, fallback=fallback)(check)

@@ -41,6 +41,8 @@ def worded_for(shared: Evidence, whole: Evidence, report: Report, masker: Masker
         replace(each, title=sentences([each.title])[0], seen=sentences(each.seen), fix=sentences(each.fix, advised))
         for each in report.causes
     )
+    # A drawing has no code spans by which its quotes could be found.
+    causes = tuple(replace(each, cycle=()) for each in causes)
     return replace(report, headline=sentences([report.headline])[0], causes=causes)
 
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from jupyter_hangwatch.analysis import phrases, workers
 from jupyter_hangwatch.analysis.frames import (
+    find,
     is_ctypes,
     is_interpreter,
     is_jupyter,
@@ -24,6 +27,7 @@ from jupyter_hangwatch.model.words import clip
 _MOST_UNFOLDED = 6
 _MOST_STACKS = 24
 _MOST_ROWS = 40
+_IDLE_WORKER = r"/concurrent/futures/thread\.py$|/multiprocessing/pool\.py$", "_?worker"
 
 
 def shown(cell: ThreadView, blamed: Iterable[int], in_full: bool) -> tuple[ShownStack, ...]:
@@ -50,6 +54,13 @@ def shown(cell: ThreadView, blamed: Iterable[int], in_full: bool) -> tuple[Shown
             name, rows = f"{name} (thread {tid})", (Row("no Python frames, so its stack cannot be read", "", "folded"),)
         return ShownStack(name, doing, rows, folded, folded and tid in process.internal_tids)
 
+    def of_threads(tids: list[int]) -> ShownStack:
+        """Those with the same stack, such as a pool's idle workers, are shown once."""
+        first = of_thread(tids[0], True)
+        if not process.evidence.death and find(process.thread(tids[0]).stack.frames[:1], *_IDLE_WORKER):
+            first = replace(first, status="idle", rows=())
+        return replace(first, title=f"{first.title} and {len(tids) - 1:,} more like it") if tids[1:] else first
+
     watched = {
         each.pid or each.name: workers.watched_thread(process.evidence, each) for each in process.evidence.workers
     }
@@ -71,16 +82,20 @@ def shown(cell: ThreadView, blamed: Iterable[int], in_full: bool) -> tuple[Shown
     children += [[child] for child in descendants if not (child.is_python and child.is_alive)]
     blamed_children = [group for group in children if any(child.pid in culprits for child in group)]
     remote = [(name, thread) for name, thread in watched.items() if isinstance(name, str)]
+    alike: dict[object, list[int]] = {}
+    for tid in main[_MOST_UNFOLDED:] + rest:
+        frames = process.thread(tid).stack.frames
+        alike.setdefault(tid if in_full or not frames else (frames, tid in process.internal_tids), []).append(tid)
     everything = itertools.chain(
         # The cell's own stack only says that it waits, so a stuck worker's comes first.
         *(of_group(group, i >= _MOST_UNFOLDED) for i, group in enumerate(blamed_children)),
         *(of_worker(name.replace("`", ""), thread, False) for name, thread in remote),
         (of_thread(tid, False) for tid in main[:_MOST_UNFOLDED]),
         (stack for group in children if group not in blamed_children for stack in of_group(group, True)),
-        (of_thread(tid, True) for tid in main[_MOST_UNFOLDED:] + rest),
+        map(of_threads, alike.values()),
     )
     stacks = tuple(itertools.islice(everything, None if in_full else _MOST_STACKS))
-    if (left_out := len(main) + len(rest) + len(children) - len(stacks)) > 0:
+    if (left_out := len(main[:_MOST_UNFOLDED]) + len(alike) + len(children) - len(stacks)) > 0:
         stacks += (ShownStack(f"{left_out} more threads and children", "not shown", (), True),)
     return stacks
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from jupyter_hangwatch.model.report import Place, Report, WorkerRow
+from jupyter_hangwatch.model.report import Link, Place, Report, WorkerRow
 
 
 class Block(NamedTuple):
@@ -21,6 +21,8 @@ class Block(NamedTuple):
     steps: Sequence[str] = ()
     workers: Sequence[WorkerRow] = ()
     output: str = ""
+    is_listed: bool = False  # Each sentence gets a line of its own.
+    cycle: Sequence[Link] = ()
 
 
 def findings(report: Report) -> list[Block]:
@@ -32,9 +34,10 @@ def findings(report: Report) -> list[Block]:
             f"diagnosis: {cause.confidence.value}",
             *[f"outlook: {cause.outlook.value}"] * bool(cause.outlook.value),
         ]
-        blocks.append(Block("cause", cause.title, tags, cause.id, sentences=cause.seen, steps=cause.fix))
+        block = Block("cause", cause.title, tags, cause.id, sentences=cause.seen, steps=cause.fix)
+        blocks.append(block._replace(is_listed=cause.has_chain, cycle=cause.cycle))
     if report.facts:
-        blocks.append(Block("cause", "No known cause matches.", sentences=report.facts))
+        blocks.append(Block("cause", "No known cause matches.", sentences=report.facts, is_listed=True))
     blocks += [Block("note", sentences=[note]) for note in report.notes]
     if report.workers:
         blocks.append(Block("workers", workers=report.workers))

@@ -64,7 +64,7 @@ def panel_parts(report: Report) -> dict[str, str]:
     """The parts are separate, so that the panel can put its buttons between them and keep its folds open."""
     return {
         "style": part("style"),
-        "findings": part("findings", report),
+        "findings": part("findings", report, True),
         "readings": part("readings", report) + part("missing", report),
         "stacks": part("stacks", report, False),
         "others": part("stacks", report, True),

@@ -51,7 +51,8 @@ def _paragraphs(block: blocks.Block, room: int) -> Iterator[str]:
         yield f"{title} ({'; '.join([*block.tags, code(block.id)])})"
     yield "\n".join(f"- {_prose(at.label)}{at.text and ': ' + _span(at.text)}" for at in block.places)
     yield ", ".join(map(_span, block.values))
-    yield f"{'' if block.id else title} {_prose(' '.join(block.sentences))}".strip()
+    between = "\\\n" if block.is_listed else " "  # A backslash ends a line.
+    yield f"{'' if block.id else title} {between.join(map(_prose, block.sentences))}".strip()
     yield "\n".join(f"- {_prose(step)}" for step in block.steps)
     if lines := text.verbatim_lines(block):
         yield _fenced(lines, room)

@@ -21,6 +21,7 @@ from jupyter_hangwatch.waits import system
 from jupyter_hangwatch.waits.graph import Edge, Graph, Node
 
 CELL_TASK = -1  # The id of an awaiting cell of which the kernel has said no more than its frames.
+_MOST_ALIKE = 16
 _WORK = (Awaited.RESULTS, Awaited.FREE_WORKER, Awaited.LOOP)
 _SHARED_LOCKS = r"/multiprocess(?:ing)?/(?:queues|synchronize)\.py$"
 
@@ -29,14 +30,24 @@ def build(process: ProcessView) -> Graph:
     waits = process.evidence.waits if isinstance(process, KernelView) else Waits()
     read, main = {waiter.id: waiter for waiter in waits.waiters}, process.main
     threads = [main, *main.peers.all]
-    nodes = {thread.tid: _of_thread(thread, read.get(thread.tid), waits.at) for thread in threads}
+    # Of a crowd of threads in one place, of which the kernel has said nothing, a few are followed.
+    places: collections.Counter[object] = collections.Counter()
+    nodes, crowd = {}, {}
+    for thread in threads:
+        places[place := thread.stack.latest[:3]] += 1
+        if places[place] <= _MOST_ALIKE or thread.tid in read or (thread.wait and thread.wait.owner):
+            nodes[thread.tid] = _of_thread(thread, read.get(thread.tid), waits.at)
+        else:
+            edge = Edge(Awaited.OTHER) if thread.waits_for_ever else None
+            crowd[thread.tid] = Node(thread.tid, thread, thread.stack.latest, thread.parked_since, edge=edge)
     tasks = [_of_task(process, waiter, waits) for waiter in waits.waiters if waiter.loop_thread]
     if (awaiting := main.stack.awaiting) and not any(t.is_cell and t.frames[-1:] == awaiting[-1:] for t in tasks):
         tasks = [Node(CELL_TASK, main, awaiting, 0.0, is_task=True, is_cell=True)]  # The reading is out of date.
     nodes |= {task.id: task for task in tasks}
-    workers = [each for each in nodes.values() if _works_for_a_pool(each)]
+    workers = [each for each in (*nodes.values(), *crowd.values()) if _works_for_a_pool(each)]
     for node in nodes.values():
         node.edge = _task_edge(node, nodes) if node.is_task else _thread_edge(node, workers)
+    nodes |= crowd
     _add_releasers(nodes)
     _pass_timeouts_down(nodes)
     system.add_edges(nodes)
@@ -54,7 +65,8 @@ def _of_thread(thread: ThreadView, read: Waiter | None, read_at: float) -> Node:
     if read and not is_current:
         # It has run since. If it is back in a wait that it polls, what it waits for there is still worth knowing.
         is_polling = bool(thread.wait and thread.wait.timed) or _runs_loop(node)
-        node.read = Waiter(read.id, read.wait if is_polling else None, (), (), read.refers_to, read.may_cancel)
+        used = (*read.refers_to, *(identity for each in read.locks for identity in each.identities))
+        node.read = read if is_polling else Waiter(read.id, refers_to=used, may_cancel=read.may_cancel)
     if node.user_frames:
         known = (node.read and node.read.locks) or lock_identities.read_of(thread)
         node.locks = lock_identities.locks_in(thread.process, node.id, frames, known)
@@ -183,14 +195,14 @@ def holding(node: Node, waiter: Node) -> list[Lock]:
 
 def _add_releasers(nodes: dict[int, Node]) -> None:
     """A lock's holders, and whoever refers to a thing that anyone may release."""
-    holders = [node for node in nodes.values() if held_by(node) or (node.read and node.read.owns)]
+    holders = [node for node in nodes.values() if (node.locks and held_by(node)) or (node.read and node.read.owns)]
     users: dict[object, list[Node]] = collections.defaultdict(list)
     for node in nodes.values():
         for identity in node.read.refers_to if node.read else ():
             users[identity].append(node)
     known: dict[object, tuple[tuple[int, ...], bool]] = {}
     for node in nodes.values():
-        if (edge := node.edge) and edge.is_open and not edge.releasers:
+        if (edge := node.edge) and edge.is_open and not edge.releasers and edge.kind is not Awaited.OTHER:
             key = (edge.kind, edge.resource or node.id)
             if key not in known:
                 known[key] = _releasers(node, edge, nodes, holders, users.get(edge.resource, []))

@@ -202,7 +202,7 @@ def drawn(chain: Chain) -> tuple[Link, ...]:
 
     def awaited(node: Node) -> str:
         if not node.edge or node.edge.kind in (Awaited.THREAD, Awaited.RESULTS):
-            return "its end"
-        return _name(node, node.edge) or thing(node)
+            return "the end of"
+        return _name(node, node.edge) or thing(node).replace("`", "")
 
     return tuple(Link(label(chain, node).replace("`", ""), awaited(node)) for node in chain.cycle)

@@ -49,8 +49,14 @@ def arguments_of(frames: Sequence[Frame]) -> dict[str, dict[str, Any]]:
     for frame in frames[-1:]:
         names = frame.code.co_varnames[: min(frame.code.co_argcount, _MOST_ARGUMENTS)]
         with contextlib.suppress(UnreadableError):
-            return {name: describe(value) for name, value in frame.variables(names).items()}
+            return {name: describe(_text_of_path(value) or value) for name, value in frame.variables(names).items()}
     return {}
+
+
+def _text_of_path(value: object) -> str | None:
+    """A path keeps its text once it has been used."""
+    text = live.attribute_or(value, "_str") if live.is_a(value, "pathlib", "PurePath") else None
+    return text if type(text) is str else None
 
 
 def objects_named_in(frames: Sequence[Frame]) -> dict[int, str]:

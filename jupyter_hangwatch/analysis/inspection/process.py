@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -139,7 +139,15 @@ class KernelView(ProcessView):
     def readings_of(self, tid: int) -> list[tuple[float, Thread]]:
         if tid == self.main.tid:
             return [(sample.at, sample.thread) for sample in self.evidence.samples]
-        return _readings_in(self.evidence.looks, tid)
+        return self.readings_in_looks.get(tid, [])
+
+    @cached_property
+    def readings_in_looks(self) -> dict[int, list[tuple[float, Thread]]]:
+        found: dict[int, list[tuple[float, Thread]]] = {}
+        for look in self.evidence.looks:
+            for thread in _threads_in(look):
+                found.setdefault(thread.tid, []).append((look.at, thread))
+        return found
 
     @cached_property
     def native_dump(self) -> Dump | None:
@@ -209,7 +217,7 @@ class ChildView(ProcessView):
         return tuple(itertools.takewhile(lambda frame: frame.function != "_bootstrap", frames))
 
     def readings_of(self, tid: int) -> list[tuple[float, Thread]]:
-        return _readings_in(self.evidence.looks, tid)
+        return self._kernel.readings_in_looks.get(tid, [])
 
 
 def cell_thread(evidence: Evidence) -> ThreadView:
@@ -233,10 +241,6 @@ def with_children(thread: ThreadView) -> ThreadView:
 
 def _threads_in(look: Look) -> Iterator[Thread]:
     return (thread for process in (look.kernel, *look.children) for thread in process.threads)
-
-
-def _readings_in(looks: Iterable[Look], tid: int) -> list[tuple[float, Thread]]:
-    return [(look.at, thread) for look in looks for thread in _threads_in(look) if thread.tid == tid]
 
 
 def _unpaused(first: Sample | Look, last: Sample | Look) -> float:

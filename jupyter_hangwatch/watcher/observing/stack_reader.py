@@ -28,7 +28,7 @@ from jupyter_hangwatch.watcher.observing.collection import EvidenceCollector
 from jupyter_hangwatch.watcher.observing.sources import missing_sources
 from jupyter_hangwatch.watcher.observing.target import Target
 
-_ANSWER_SECONDS = 0.25
+_ANSWER_SECONDS, _SECONDS_PER_THREAD = 0.25, 0.00025
 _SWITCH_SECONDS = 0.005
 _MOST_TURNS = 8  # Further questions in one tick, for a reading of the waits that takes long.
 _MOST_SIGNALLED = 16
@@ -74,7 +74,8 @@ class StackReader:
         locks = self._locks_to_ask_for(cell, frames)
         before, asked = self._wakeups(), clock()
         question = Question(sorted(names)[:64], most_frames, with_private, is_blocked, locks, self._waits_at)
-        inside, stacks, values, waits = self._kernel.ask(question, _ANSWER_SECONDS)
+        wait = _ANSWER_SECONDS + min(len(cell.process.reading.threads) * _SECONDS_PER_THREAD, 2 * _ANSWER_SECONDS)
+        inside, stacks, values, waits = self._kernel.ask(question, wait)
         # Bytecode gives up the GIL only after Python's switch interval.
         held = bool(stacks) and clock() - asked > _SWITCH_SECONDS and self._gave_up_gil(cell, before)
         if held or self.has_py_spy:
@@ -91,7 +92,7 @@ class StackReader:
             self._add_definitions()
         for _ in range(_MOST_TURNS):
             if waits and waits.is_unfinished:
-                waits = self._kernel.ask(Question([], 0, locks=locks, waits_at=self._waits_at), _ANSWER_SECONDS).waits
+                waits = self._kernel.ask(Question([], 0, locks=locks, waits_at=self._waits_at), wait).waits
         if waits and not waits.is_unfinished:
             self._add_waits(waits)
         self._collector.add(self.unanswered())
