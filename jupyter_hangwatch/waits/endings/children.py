@@ -122,8 +122,9 @@ def workers_keep_dying(chain: Chain) -> Finding | None:
     if len(exits) < _FEWEST_DEATHS or not thread.is_parked or not find(chain.own.last.frames, *_POOL):
         return None
     recent = process.now - process.evidence.run.soonest_report
-    has_survivor = any(0 <= child.reading.started < min(recent, exits[0].at) for child in process.children.workers)
-    if exits[-1].at < recent or has_survivor:
+    starts = [child.reading.started for child in process.children.workers]
+    has_survivor = any(0 <= started < min(recent, exits[0].at) for started in starts)
+    if max([exits[-1].at, *starts]) < recent or has_survivor:
         return None
     seen = f"The pool keeps replacing workers that die at start-up. The last one {_how_it_ended(exits[-1])}."
     return Finding(
