@@ -10,24 +10,22 @@ from __future__ import annotations
 import gc
 import os
 
-_ROOM = 50_000  # Objects. An answer about a thousand threads needs a third of that.
+_ROOM = 50_021  # Objects. An answer about a thousand threads needs a third of that. No program would choose it.
 _HIGHEST = 2**31 - _ROOM
-_usual = _raised = 0
+_usual: dict[int, int] = {}  # For each raised value. A program may save one, and put it back much later.
 
 
 def postpone() -> None:
     """Neither this nor `resume` allocates anything that the collector counts."""
-    global _usual, _raised
     threshold = gc.get_threshold()[0]
-    # The program may have saved our value and put it back. Zero means that it wants no collections.
-    if 0 < threshold < _HIGHEST and threshold != _raised:
-        _usual, _raised = threshold, threshold + _ROOM
-        gc.set_threshold(_raised)
+    if 0 < threshold < _HIGHEST and threshold not in _usual:  # Zero means that the program wants no collections.
+        _usual[threshold + _ROOM] = threshold
+        gc.set_threshold(threshold + _ROOM)
 
 
 def resume() -> None:
-    if _raised and gc.get_threshold()[0] == _raised:  # Otherwise the program has set its own meanwhile.
-        gc.set_threshold(_usual)
+    if usual := _usual.get(gc.get_threshold()[0]):  # Otherwise the program has set its own meanwhile.
+        gc.set_threshold(usual)
 
 
 if hasattr(os, "register_at_fork"):

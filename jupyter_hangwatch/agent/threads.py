@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import _thread
+import ctypes
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +12,19 @@ from typing import Any
 from jupyter_hangwatch.platforms import this_process
 
 
+def _hide_from_profilers() -> None:
+    """From Python 3.12 cProfile follows every thread with one stack, so our calls would upset the program's times."""
+    if sys.version_info >= (3, 11):
+        state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))()
+        ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThreadState_EnterTracing", ctypes.pythonapi))(state)
+
+
 def start_thread(work: Callable[[], None], name: str) -> threading.Thread:
     """Debuggers leave the thread alone. It takes no signals, because one would make it wait for the GIL."""
 
     def run() -> None:
         this_process.block_signals()
+        _hide_from_profilers()
         work()
 
     thread = threading.Thread(target=run, name=name, daemon=True)
@@ -31,6 +41,7 @@ def start_unlisted_thread(work: Callable[[], None], name: str) -> None:
 
     def run() -> None:
         this_process.block_signals()
+        _hide_from_profilers()
         entry = {"tid": threading.get_native_id(), "ident": threading.get_ident(), "name": name, "plumbing": True}
         unlisted_threads.append(entry)
         try:

@@ -6,6 +6,7 @@ Each prints one line a round, which depends only on the seed.
 import asyncio
 import builtins
 import collections
+import cProfile
 import gc
 import os
 import random
@@ -140,6 +141,21 @@ def traced():
         install(None)
 
 
+def profiled():
+    profile = cProfile.Profile()
+    profile.runcall(counting)
+    return sorted((str(getattr(each.code, "co_name", "built-in")), each.callcount) for each in profile.getstats())
+
+
+def own_threshold():
+    """It saves the collector's threshold and puts it back, so it may put back the one that we have raised."""
+    saved = gc.get_threshold()
+    gc.set_threshold(5000)
+    linger()
+    gc.set_threshold(*saved)
+    return saved[0] < 100_000
+
+
 def own_locals():
     item = 1
     snapshot = locals()
@@ -247,6 +263,7 @@ def imports():
 
 
 PROGRAMS = [unclosed_file, locals_and_containers, reference_counts, globals_, abandoned_generator, handled_error]
+PROGRAMS += [profiled, own_threshold]
 PROGRAMS += [traced, own_locals, signalled, worker_thread, own_methods, garbage, tasks, imports]
 
 if options == ["audited"]:

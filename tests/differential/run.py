@@ -19,6 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from jupyter_hangwatch.agent import collector, introspection
+from jupyter_hangwatch.agent.threads import start_unlisted_thread
 from jupyter_hangwatch.model.messages import Question
 
 FORMS = ("{}", "len({})", "{}[0]", "{}.rows", "1 in {}", "_total({})", "_position({}, item)")
@@ -69,7 +70,7 @@ def main(mode, report, script, *arguments):
     if mode != "bare":
         stopped.acquire()
         read = read_properly if mode == "watched" else read_carelessly
-        _thread.start_new_thread(keep_reading, (read, question, counts, is_stopping, stopped))
+        start_unlisted_thread(lambda: keep_reading(read, question, counts, is_stopping, stopped), "reader")
     sys.argv = [script, *arguments]
     try:
         runpy.run_path(script, run_name="__main__")

@@ -18,6 +18,8 @@ void fatal_reserve(void) { fatal_say_and_exit(2, "Cuda failure: 2\nops.cu:51\nAb
 
 void fatal_start(void) { fatal_say_and_exit(1, "CUDA error at main.cu:12 code=35(cudaErrorInsufficientDriver)\n", 1); }
 
+void fatal_convolve(void) { fatal_say_and_abort("CUDA error at conv.cu:40 code=700(cudaErrorIllegalAddress)\n"); }
+
 void fatal_new(void) { fatal_say_and_abort("terminate called after throwing an instance of 'std::bad_alloc'\n"); }
 
 void fatal_solve(int steps) {

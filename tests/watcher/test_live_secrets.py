@@ -96,6 +96,23 @@ def test_a_kernel_that_dies_at_once_does_not_leave_a_secret_that_it_had_loaded(s
     assert "REDACTED" in stored["evidence"]["death"]["stderr"] and not leaked(json.dumps(stored))
 
 
+def test_a_secret_that_could_not_be_read_is_masked_in_an_error_and_after_a_death(sandbox, kernel):
+    (sandbox.folder / "a.txt").write_text(SECRETS["from a large file"])
+    kernel.run(
+        "import os, time\ndef getpass():\n    return open('a.txt').read()\n"
+        "class Client:\n    def __init__(self):\n        self.kept = [0] * 99 + [getpass()]\n"
+        "    def fetch(self):\n        raise OSError(f'refused {self.kept[-1]}, try later')\nclient = Client()"
+    )
+    cell = kernel.start("while True:\n    try:\n        client.fetch()\n    except OSError:\n        time.sleep(0.3)")
+    assert "refused REDACTED, try later" in cell.report(lambda report: "OSError: refused" in report["text"])["text"]
+    kernel.restart()
+    kernel.run(load())
+    kernel.run("import os\nword = open('a.txt').read()")
+    kernel.start("os.write(2, word.encode())\nos.abort()")
+    kernel.wait_for_end()
+    assert sandbox.reports()[-1]["evidence"]["death"] and not leaked(json.dumps(sandbox.reports()))
+
+
 def test_the_panel_gets_no_secret(sandbox, start_server):
     sandbox.env["DATABASE_URL"] = f"postgresql://bob:{SECRETS['password in a URL']}@db/prod"
     server = start_server()

@@ -43,6 +43,7 @@ def knowing(cell="", environment=None, **values):
         "out = !cat a\nv = out[0]",
         'v = pd.read_csv("a").iloc[0, 1]',
         "def poll(n, v): pass\n---\nrows = list(open('a'))\npool.starmap(poll, rows)",
+        "v = []\nv.append(input())",
         "def poll(v): pass\nThread(target=poll, args=(input(),))",
         "def poll(v): pass\nParallel()(delayed(poll)(each) for each in open('a'))",
         "%%time\nv = input()",
@@ -110,11 +111,26 @@ def test_an_ordinary_value_is_shown_even_if_it_came_from_outside(value):
         "generate(pad_token_id=0, eos_token='stop', sort_key='name', token_file='a.txt')",
         "!tool --token {token} --password $password",
         "status = login(password)",
+        'connect(f"UID=bob;PWD={secret2go}")',
+        "print('Wrong password', 'again')",
     ],
 )
 def test_a_line_that_only_names_a_secret_is_shown(line):
     secrets = knowing(f"{line}\n" + "    pass" * line.endswith(":"), status="failed", token="the")
     assert secrets.text(f"`{line}` the 'failed'") == f"`{line}` the 'failed'"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'connect("UID=bob;PWD={{{PASSWORD}}};")',
+        f'connect(f"SERVER={{host}};PWD={{{{{PASSWORD}}}}}")',
+        f"run(\"CREATE USER bob WITH PASSWORD '{PASSWORD}'\")",
+        f"run(\"alter user bob identified by '{PASSWORD}'\")",
+    ],
+)
+def test_a_password_in_the_text_for_a_database_is_masked(line):
+    assert knowing(line).text(f"`{line}`") == f"`{line}`".replace(PASSWORD, "REDACTED")
 
 
 def test_the_environment_gives_its_secrets_and_keeps_its_names():

@@ -38,6 +38,7 @@ _CONVERTERS |= {"quote", "quote_plus", "urlparse", "urlsplit"}
 # What these methods return is the same text, or a part of it.
 _SAME_TEXT = {"strip", "rstrip", "lstrip", "encode", "decode", "read", "readline", "split", "partition", "splitlines"}
 _SAME_TEXT |= {"str", "bytes", "b64encode", "b64decode", "quote", "quote_plus", "replace", "lower", "upper"}
+_ADDERS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put"}
 
 _WORDS = "|".join(_SECRET_CALLS | _SECRET_STORES | _OUTSIDE_CALLS | _OUTSIDE_NAMES)
 _CLUE = re.compile(rf"(?i){_WORDS}|pass|pw|token|secret|key|cred|auth|sig|cookie|pin|dsn|login|'env'")
@@ -99,8 +100,10 @@ class Flows:
                 self.parameters[name] = [each.arg for each in (*signature.posonlyargs, *signature.args)]
                 returns = (each.value for each in ast.walk(node) if isinstance(each, ast.Return))
                 self.assignments += [(f"{name}()", value) for value in returns if value]
-            case ast.Call():
+            case ast.Call(function, arguments):
                 self.calls.append(node)
+                if isinstance(function, ast.Attribute) and function.attr in _ADDERS and last_name(function.value):
+                    self.assignments.append((last_name(function.value), ast.Tuple(arguments)))
             case ast.Name() | ast.Attribute() | ast.Subscript() if len(path := _path(node)) in range(1, _LONGEST_PATH):
                 self.paths[path] = node
 

@@ -27,6 +27,7 @@ _QUOTED = [
     re.compile(rf"""(?:setdefault|getenv|putenv|environ\.get)\(["']\w{{0,60}}?{_NAME}["'], ?{_STRING}"""),
     re.compile(rf"""(?<![\w-])--?[\w.-]{{0,40}}?{_NAME}(?:["'], ?| +){_STRING}"""),
     re.compile(rf"""(?i:auth|login|credentials)\w{{0,20}} ?=? ?\((?:["'][^"'\n]{{0,200}}["'], ?)?{_STRING}"""),
+    re.compile(rf"""(?i:(?<![\w"'])(?:password|identified(?: with \w+)? by)) {_STRING}"""),  # SQL.
 ]
 _UNQUOTED = [
     re.compile(rf"""{_USER}(?!\d+/)(?P<value>[^\s"'`]{{1,500}})@"""),
@@ -44,6 +45,7 @@ _UNQUOTED = [
     re.compile(rf"-{_NAME}: ?{_BARE}"),
 ]
 _ASSIGNED = re.compile(rf"{_NAME}=(?!=){_BARE}")
+_IN_BRACES = re.compile(rf"{_NAME}=\{{+(?P<value>[^{{}}\n…]{{1,500}})")  # ODBC's quotes, or a field of an f-string.
 _LOGGED = re.compile(rf"""{_NAME}["']? ?[:=] (?!(?i:bearer|basic|token) ){_BARE}""")
 _ISSUED = re.compile(
     r"(?<![\w-])(?P<value>(?:hf|gh[pousr]|gsk|npm|r8)_(?:[A-Za-z0-9]{12,}|[A-Za-z0-9]+(?=…|\.\.\.))"
@@ -86,10 +88,17 @@ def _is_not_code(match: re.Match[str], variables: Container[str]) -> bool:
     return not (is_name or is_prefix or following in ("(", "[")) and _is_given(match, variables)
 
 
+def _is_no_field(match: re.Match[str], variables: Container[str]) -> bool:
+    is_formatted = re.search(r"""(?i)(?<!\w)r?fr?["']|(?:^|`)\s*[!%]""", match.string[: match.start()])
+    is_field = is_formatted and not match[0].endswith("{{" + match["value"])
+    return not is_field and shapes.could_be_credential(match["value"]) and _is_not_code(match, variables)
+
+
 def _patterns(is_source: bool) -> list[tuple[re.Pattern[str], _Test]]:
     found: list[tuple[re.Pattern[str], _Test]] = [(_PRIVATE_KEY, _is_given)]
     found += [(pattern, _is_string) for pattern in _QUOTED]
     found += [(pattern, _is_given) for pattern in (*_UNQUOTED, _ISSUED)]
+    found.append((_IN_BRACES, _is_no_field))
     return found + [(pattern, _is_not_code) for pattern in ([_ASSIGNED] if is_source else [_ASSIGNED, _LOGGED])]
 
 

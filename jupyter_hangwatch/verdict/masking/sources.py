@@ -76,6 +76,11 @@ class Sources:
         return any(name in each.words and name in each.variables for each in self.facts.values())
 
     @functools.cached_property
+    def asks_for_a_secret(self) -> bool:
+        """Whether some call, such as `getpass()`, returns one."""
+        return any(self.origins.of(call) is Origin.SECRET for each in self._parsed for call in each.flows.calls)
+
+    @functools.cached_property
     def private(self) -> dict[str, Origin]:
         """The variables whose values may be secret, the likeliest first."""
         called = {call.func for each in self._parsed for call in each.flows.calls}

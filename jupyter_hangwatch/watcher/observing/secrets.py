@@ -20,6 +20,7 @@ from jupyter_hangwatch.verdict.masking import patterns, shapes
 from jupyter_hangwatch.verdict.masking.known import KnownSecrets
 from jupyter_hangwatch.verdict.masking.origins import Origin, of_name
 from jupyter_hangwatch.verdict.masking.sources import Sources
+from jupyter_hangwatch.verdict.masking.suspects import suspect_words
 
 T = TypeVar("T")
 _MOST_VALUES = 256  # A loop over the lines of a file gives new ones without end.
@@ -63,6 +64,7 @@ class Secrets:
         self._lock = threading.RLock()
         self._lasting = set(filter(None, keys))
         self._recent: dict[str, None] = {}
+        self._suspects: dict[int, set[str]] = {}  # By process.
         self._variables: set[tuple[str, str]] = set()
         self._sources = Sources()
         self._mask: Callable[[str, bool], str] | None = None
@@ -70,7 +72,7 @@ class Secrets:
     @property
     def known(self) -> list[str]:
         with self._lock:
-            return [*self._lasting, *self._recent]
+            return [*self._lasting, *self._recent, *(word for words in self._suspects.values() for word in words)]
 
     def note_environment(self, environment: Mapping[str, str]) -> None:
         with self._lock:
@@ -98,6 +100,7 @@ class Secrets:
         return list(self._sources.private)[:_MOST_WANTED]
 
     def note_values_in(self, evidence: Evidence) -> None:
+        self._note_suspects_in(evidence)
         for scope in evidence.values.scopes if evidence.values else ():
             for expression, value in scope.values.items():
                 self.note_value(expression, value.text)
@@ -105,6 +108,13 @@ class Secrets:
             self.note_value(*item.split(" = ", 1))
         for worker in evidence.workers:
             self.note_values_in(worker.evidence)
+
+    def _note_suspects_in(self, evidence: Evidence) -> None:
+        with self._lock:
+            # They are not limited to the newest, as values are, since one output may have any number of them.
+            words = suspect_words(evidence, self._sources)
+            if words != self._suspects.get(evidence.run.pid, set()):
+                self._suspects[evidence.run.pid], self._mask = words, None
 
     def note_value(self, expression: str, shown: str) -> None:
         if "'" not in shown and '"' not in shown:
