@@ -124,6 +124,21 @@ def _how_it_ended(exit: WorkerExit) -> str:
     return f"was killed by {exit.signal.name}{hint}"
 
 
+def _other_way_to_end(thread: ThreadView, in_pool: bool) -> str:
+    """Says what could end the wait without a worker."""
+    process = thread.process
+    # The timeout of a managed queue runs in the manager's process.
+    is_managed = find(thread.stack.frames, r"/multiprocessing/managers\.py$", "_callmethod")
+    managers = (each for child in process.descendants for each in child.threads) if is_managed else ()
+    waits = [thread.wait, *(each.wait for each in managers if find(each.stack.frames, r"/queue\.py$", "get"))]
+    if any(wait and wait.timed for wait in waits):
+        return "The wait has a timeout."
+    for peer in () if in_pool else thread.peers.in_python:
+        if not peer.waits_for_ever and not find(peer.stack.frames, "/multiprocessing/pool|/concurrent/futures/process"):
+            return f"{peer.subject} could still send something."
+    return "The handler of a signal could still end the wait." if process.waking_signals else ""
+
+
 @rule("lost-worker", Family.CHILDREN, order=140)
 def lost_worker(thread: ThreadView) -> Finding | None:
     """Stalled: the cell waits on a `multiprocessing` pool or queue, and no worker is busy. The card says which worker
@@ -148,10 +163,11 @@ def lost_worker(thread: ThreadView) -> Finding | None:
         seen.append(f"The last error output was {code(clip(error))}.")
     was_killed = any(exit.signal and exit.signal.kind is SignalKind.KILL for exit in exits[-1:])
     seen.append(f"{thread.subject} still waits for a result, and no worker is busy with one.")
+    way_to_end = _other_way_to_end(thread, bool(in_pool))
     return Finding(
         "A worker died, and its task was lost",
         "waiting for a worker that died",
-        tuple(seen),
+        tuple(filter(None, [*seen, way_to_end])),
         (
             "Use `concurrent.futures.ProcessPoolExecutor`, which raises when a worker dies.",
             "If memory ran out, use fewer workers."
@@ -159,9 +175,9 @@ def lost_worker(thread: ThreadView) -> Finding | None:
             else "Call the function once in the kernel to see its error.",
         ),
         Confidence.CERTAIN if exits else Confidence.POSSIBLE,
-        Outlook.NEVER,
-        stalled=True,
-        despite=_NOT_THE_CHILDREN,
+        Outlook.OPEN if way_to_end else Outlook.NEVER,
+        stalled=not way_to_end,
+        despite=frozenset() if way_to_end else _NOT_THE_CHILDREN,
         since=thread.parked_since,
     )
 

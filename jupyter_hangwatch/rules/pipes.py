@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from jupyter_hangwatch.analysis import progress
+from jupyter_hangwatch.analysis import progress, workers
 from jupyter_hangwatch.analysis.connections import connections_of
+from jupyter_hangwatch.analysis.inspection.process import ChildView
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.progress import BACKGROUND
 from jupyter_hangwatch.model.processes import FileKind, OpenFile, ThreadState, WaitKind
@@ -18,6 +19,20 @@ def _blocked_pipe(thread: ThreadView) -> OpenFile | None:
     """The pipe that a thread is parked writing to."""
     files = thread.awaited_files if thread.waits_in(WaitKind.WRITE) and thread.is_parked else []
     return next((file for file in files if file.kind is FileKind.PIPE), None)
+
+
+def _may_be_emptied(pipe: OpenFile, children: list[ChildView]) -> bool:
+    """Whether one of these has the pipe's reading end, and can still go on, as a later command of a pipeline can."""
+    pending, followed = [pipe.target], set()
+    while pending:
+        followed.add(target := pending.pop())
+        readers = (c for c in children if any(f.readable and f.target == target for f in c.reading.files))
+        for thread in (each for reader in readers if not workers.is_idle(reader) for each in reader.threads):
+            if blocked := _blocked_pipe(thread):
+                pending += {blocked.target} - followed
+            elif not (thread.is_parked and thread.wait and thread.waits_in(WaitKind.LOCK) and not thread.wait.timed):
+                return True
+    return False
 
 
 @rule("full-pipe", Family.WAITS, order=110)
@@ -35,11 +50,15 @@ def full_pipe(thread: ThreadView) -> Finding | None:
             fix = "Make the library quieter, or start the kernel with `IPKernelApp.capture_fd_output = False`."
         elif not thread.peers.python_is_blocked:
             continue  # Some thread may be reading the pipe, slowly.
+        elif _may_be_emptied(pipe, [each for each in process.children.workers if each is not child]):
+            continue
         elif child:
             seen = f"{child.label} is blocked writing to {stream}, which {thread.label} does not read."
             fix = "Call `communicate()`, which reads both pipes while it waits, or send the output to a file."
             if child.reading.forked or "multiprocessing" in child.reading.command:
                 fix = "Take the results off the queue or pipe before you `join()` the process."
+        elif process.evidence.run.subject == "the worker":
+            continue  # Its parent and the other workers, which it cannot see, may have the same pipe.
         elif not process.descendants:
             seen = f"{thread.subject} is blocked writing to a pipe that only this kernel can read."
             fix = "Read the other end from a thread, or use a file."
