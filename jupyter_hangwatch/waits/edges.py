@@ -50,6 +50,10 @@ def build(process: ProcessView) -> Graph:
     nodes |= crowd
     _add_releasers(nodes)
     _pass_timeouts_down(nodes)
+    first = nodes[main.tid]
+    if "SIGALRM" in (process.inside.waking_signals or ()) and first.edge and first.edge.kind is not Awaited.MUTEX:
+        # The alarm's handler runs on this thread, and can end even a wait that no other thread could.
+        first.edge = replace(first.edge, has_timeout=first.edge.has_timeout or not first.edge.is_open)
     system.add_edges(nodes)
     if (holder := nodes.get(process.gil.holder or 0)) and holder.edge and holder.edge.kind is Awaited.MUTEX:
         for node in (each for each in nodes.values() if not (each.edge and each.edge.kind is Awaited.MUTEX)):

@@ -62,11 +62,9 @@ class ChildrenView:
         if find(frames, WORKER_LIBRARIES):
             is_launcher = bool(find(frames, "/torch/distributed/elastic/"))
             return {child.pid for child in workers if is_launcher or is_pool_worker(child)}
-        return (
-            {child.pid for child in workers if is_pool_worker(child)}
-            if workers and asks_whether_done(thread)
-            else set()
-        )
+        # What it asks about may as well be a thread, so a process from an earlier cell is not taken for it.
+        recent = {child.pid for child in workers if is_pool_worker(child) and child.started >= 0}
+        return recent if recent and asks_whether_done(thread) else set()
 
 
 def asks_whether_done(thread: ThreadView) -> bool:
