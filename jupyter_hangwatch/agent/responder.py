@@ -7,7 +7,7 @@ import contextlib
 import subprocess
 import threading
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from jupyter_hangwatch.agent import collector
 from jupyter_hangwatch.agent.folder import shared_folder
@@ -36,6 +36,9 @@ from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.this_process import Descriptor, clock
 from jupyter_hangwatch.transport.framing import pack
 
+if TYPE_CHECKING:
+    from jupyter_hangwatch.platforms.interface import AnyForker
+
 _WITHIN_SECONDS = 60.0
 _MOST_BACKLOG = 32 << 20  # Bytes. A watcher so far behind is stuck, and is replaced.
 _ACKNOWLEDGE_SECONDS = 1.5
@@ -43,7 +46,7 @@ _CHECK_SECONDS, _REPLACE_SECONDS = 0.02, 0.5
 
 
 class RescueHost(Protocol):
-    forker: this_process.Forker
+    forker: AnyForker
 
     def copy_gpu_data(self, room: int, report: Callable[[GpuCopying], None]) -> None: ...
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
+from typing import NamedTuple
 
 from msgspec import field
 
@@ -165,3 +166,8 @@ class FileLock(Record, frozen=True):
     command: str = ""
     exclusive: bool = True
     is_marker: bool = False  # The system knows of no lock. `holder` has the file open, and None means that nobody has.
+
+
+class OomKills(NamedTuple):
+    total: int
+    in_group: bool  # Or else on the whole machine.

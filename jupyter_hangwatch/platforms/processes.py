@@ -1,13 +1,13 @@
 """What a platform can read of other processes, and do to them."""
 
-from __future__ import annotations
-
+# mypy: implicit-reexport
+# ruff: noqa: F401
 from typing import TYPE_CHECKING
 
 from jupyter_hangwatch.platforms import IS_LINUX
 
 if TYPE_CHECKING or IS_LINUX:
-    from jupyter_hangwatch.platforms.linux.cgroups import OomKills, memory_left, memory_limit, oom_kills
+    from jupyter_hangwatch.platforms.linux.cgroups import memory_left, memory_limit, oom_kills
     from jupyter_hangwatch.platforms.linux.context import environment, mapped_files, read_context, size_of_libraries
     from jupyter_hangwatch.platforms.linux.exits import exit_code, is_ending, wait_for_end
     from jupyter_hangwatch.platforms.linux.files import file_birth
@@ -39,63 +39,4 @@ if TYPE_CHECKING or IS_LINUX:
     from jupyter_hangwatch.platforms.linux.vocabulary import signal_numbered, signal_of_kind
     from jupyter_hangwatch.platforms.linux.yama import TRACING_REMEDY, tracing_obstacle
 else:
-    from jupyter_hangwatch.platforms.portable.facts import *  # noqa: F403
-    from jupyter_hangwatch.platforms.portable.process import *  # noqa: F403
-    from jupyter_hangwatch.platforms.portable.signals import *  # noqa: F403
-
-__all__ = [
-    "FAILURES",
-    "REFUSALS",
-    "TRACING_REMEDY",
-    "ChangedPages",
-    "OomKills",
-    "ThreadCache",
-    "amd_devices",
-    "arguments",
-    "children",
-    "command",
-    "connections",
-    "descendants",
-    "end_child",
-    "environment",
-    "exists",
-    "exit_code",
-    "file_birth",
-    "give_up_first",
-    "has_ended",
-    "has_host_pids",
-    "identity",
-    "interrupt",
-    "is_ending",
-    "is_wsl",
-    "kill",
-    "limitations",
-    "limits",
-    "load_nvml",
-    "main_thread",
-    "mapped_files",
-    "may_signal",
-    "memory_left",
-    "memory_limit",
-    "nvidia_count",
-    "oom_kills",
-    "open_files",
-    "path_in",
-    "process",
-    "read_context",
-    "sample",
-    "signal_numbered",
-    "signal_of_kind",
-    "signal_thread",
-    "size_of_libraries",
-    "start_time",
-    "state",
-    "still_running",
-    "system_facts",
-    "thread",
-    "tid_of",
-    "traces_on_stacks",
-    "tracing_obstacle",
-    "wait_for_end",
-    "wakeups",
-]
+    from jupyter_hangwatch.platforms.portable.processes import *  # noqa: F403

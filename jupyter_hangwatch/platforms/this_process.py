@@ -1,10 +1,11 @@
 """What a platform does for the calling process."""
 
-from __future__ import annotations
-
+# mypy: implicit-reexport
+# ruff: noqa: F401
 from typing import TYPE_CHECKING
 
 from jupyter_hangwatch.platforms import IS_LINUX
+from jupyter_hangwatch.platforms.descriptor import Descriptor
 
 if TYPE_CHECKING or IS_LINUX:
     from jupyter_hangwatch.platforms.linux.channels import (
@@ -26,7 +27,6 @@ if TYPE_CHECKING or IS_LINUX:
         volunteer_for_memory_kill,
     )
     from jupyter_hangwatch.platforms.linux.descriptors import (
-        Descriptor,
         descriptor_path,
         inherited_file,
         memory_file,
@@ -54,59 +54,7 @@ if TYPE_CHECKING or IS_LINUX:
         working_directory,
     )
     from jupyter_hangwatch.platforms.linux.yama import allow_tracer
+
+    FORKS = KEEPS_NATIVE_OUTPUT = SIGNALS_THREADS = True
 else:
-    from jupyter_hangwatch.platforms.portable.channels import *  # noqa: F403
-    from jupyter_hangwatch.platforms.portable.descriptors import *  # noqa: F403
-    from jupyter_hangwatch.platforms.portable.handlers import *  # noqa: F403
-    from jupyter_hangwatch.platforms.portable.helpers import *  # noqa: F403
-    from jupyter_hangwatch.platforms.portable.own import *  # noqa: F403
-
-FORKS = IS_LINUX  # Or else a rescue is saved by a thread of the kernel, which needs the GIL.
-SIGNALS_THREADS = IS_LINUX  # Or else the kernel raises a force stop's signal itself, when it is asked to.
-KEEPS_NATIVE_OUTPUT = IS_LINUX
-
-__all__ = [
-    "FORKS",
-    "KEEPS_NATIVE_OUTPUT",
-    "SEND_FLAGS",
-    "SIGNALS_THREADS",
-    "Descriptor",
-    "Forker",
-    "Supervisor",
-    "accept_interrupts",
-    "allow_tracer",
-    "become",
-    "become_watcher",
-    "block_signals",
-    "clock",
-    "connect_locally",
-    "descriptor_path",
-    "dump_stack_at_death",
-    "dump_stack_on_signal",
-    "end_unless_renewed",
-    "environ_address",
-    "forbid_writes",
-    "free_signal",
-    "inherited_file",
-    "is_readable",
-    "join_from_kernel",
-    "join_from_watcher",
-    "listen_locally",
-    "main_thread_id",
-    "mapped_path",
-    "memory_file",
-    "open_trusted",
-    "own_handle",
-    "peer_pid",
-    "raise_in_main_thread",
-    "read_at",
-    "read_kernels_memory",
-    "read_own_memory",
-    "resume_if_stopped",
-    "run_in_fork",
-    "temporary_folders",
-    "uncollected_exit_code",
-    "volunteer_for_memory_kill",
-    "wait_for_socket",
-    "working_directory",
-]
+    from jupyter_hangwatch.platforms.portable.this_process import *  # noqa: F403

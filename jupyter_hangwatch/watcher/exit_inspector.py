@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jupyter_hangwatch.analysis import history
 from jupyter_hangwatch.collectors import fault_handler
 from jupyter_hangwatch.model.evidence import Context, Death, Evidence
-from jupyter_hangwatch.model.processes import SignalKind
+from jupyter_hangwatch.model.processes import OomKills, SignalKind
 from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.model.words import tail
 from jupyter_hangwatch.platforms import processes
@@ -30,7 +30,7 @@ class ExitInspector:
         self._kernel, self._group_marker, self._parent = kernel, group_marker, parent
         self._marker_ended: float | None = None
         self._read_at = -_OOM_SECONDS
-        self._kills: list[processes.OomKills | None] = []
+        self._kills: list[OomKills | None] = []
         self.note_oom_kills(anew=True)
 
     def note_oom_kills(self, anew: bool) -> None:

@@ -6,16 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from jupyter_hangwatch.model.processes import OomKills
 from jupyter_hangwatch.platforms.linux import procfs
 
 ROOT = "/sys/fs/cgroup"
-
-
-class OomKills(NamedTuple):
-    total: int
-    in_group: bool  # Or else on the whole machine.
 
 
 def _folders(pid: int, controller: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import IO, Any
 
-SEND_FLAGS = socket.MSG_NOSIGNAL  # Writing to a closed socket then raises an error, and sends no signal.
+SEND_FLAGS: int = socket.MSG_NOSIGNAL  # Writing to a closed socket then raises an error, and sends no signal.
 _LONGEST_PARENT = 60  # A Unix socket's whole path must fit in 107 bytes.
 
 

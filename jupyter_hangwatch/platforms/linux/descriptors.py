@@ -9,26 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from jupyter_hangwatch.platforms.kept_descriptor import KeptDescriptor
-
-_LOWEST_NUMBER = 200  # New files get the lowest free number, so a high one is seldom reused.
-
-
-class Descriptor(KeptDescriptor):
-    def __init__(self, number: int) -> None:
-        """Makes a copy. The caller still owns `number`."""
-        try:
-            copy = fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, _LOWEST_NUMBER)
-        except OSError:
-            copy = os.dup(number)
-        super().__init__(copy)
-
-    @classmethod
-    def taking(cls, number: int) -> Descriptor:
-        try:
-            return cls(number)
-        finally:
-            os.close(number)
+from jupyter_hangwatch.platforms.descriptor import Descriptor
 
 
 def descriptor_path(number: int) -> str:

@@ -10,9 +10,10 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from jupyter_hangwatch.platforms.descriptor import Descriptor
 from jupyter_hangwatch.platforms.linux import procfs, yama
 from jupyter_hangwatch.platforms.linux.auto_resume import resume_when_stopped
-from jupyter_hangwatch.platforms.linux.descriptors import Descriptor, memory_file
+from jupyter_hangwatch.platforms.linux.descriptors import memory_file
 
 _JOURNAL_VARIABLE = "HANGWATCH_JOURNAL"  # It holds the descriptor of the watcher's journal.
 _SUPERVISE = """

@@ -9,7 +9,7 @@ import os
 import time
 from typing import NoReturn
 
-from jupyter_hangwatch.platforms.linux.descriptors import Descriptor
+from jupyter_hangwatch.platforms.descriptor import Descriptor
 
 _PIDFD_OPEN = 434  # We make the system call ourselves, because conda's builds of Python lack `os.pidfd_open`.
 

@@ -7,14 +7,18 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from jupyter_hangwatch.model.processes import FileKind, OpenFile, Process, Sample, Thread, ThreadState, WaitKind
 from jupyter_hangwatch.model.words import clip
 from jupyter_hangwatch.platforms.linux import procfs, syscalls, vocabulary, wait_channels
 
+if TYPE_CHECKING:
+    from jupyter_hangwatch.platforms.interface import AnyThreadCache
+
 # What a reading raises if it is not allowed, and if it fails in any way.
-REFUSALS = (PermissionError,)
-FAILURES = (OSError, ValueError, IndexError)
+REFUSALS: tuple[type[Exception], ...] = (PermissionError,)
+FAILURES: tuple[type[Exception], ...] = (OSError, ValueError, IndexError)
 _MOST_FILES = 2048
 _MOST_CACHED = 20_000
 
@@ -139,7 +143,7 @@ def _runnable(pid: int, tids: Iterable[int]) -> dict[int, float]:
     return found
 
 
-def process(pid: int, origin: float, cache: ThreadCache, kernel_command: str = "") -> Process:
+def process(pid: int, origin: float, cache: AnyThreadCache, kernel_command: str = "") -> Process:
     """`origin` is the time since boot at which the cell began."""
     fields, command = procfs.stat(f"/proc/{pid}"), procfs.command(pid)
     threads = []
@@ -183,7 +187,7 @@ def _session(pid: int) -> int | None:
         return None
 
 
-def children(pid: int, origin: float, cache: ThreadCache) -> tuple[Process, ...]:
+def children(pid: int, origin: float, cache: AnyThreadCache) -> tuple[Process, ...]:
     found, command = [], procfs.command(pid)
     for child in descendants(pid):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):

@@ -69,7 +69,7 @@ def seconds(ticks: str) -> float:
 
 
 def arguments(pid: int) -> list[str]:
-    return read_or_empty(f"/proc/{pid}/cmdline").split("\0")
+    return read_or_empty(f"/proc/{pid}/cmdline").removesuffix("\0").split("\0")
 
 
 def command(pid: int) -> str:

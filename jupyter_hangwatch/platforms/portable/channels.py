@@ -19,18 +19,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-__all__ = [
-    "SEND_FLAGS",
-    "connect_locally",
-    "is_readable",
-    "join_from_kernel",
-    "join_from_watcher",
-    "listen_locally",
-    "peer_pid",
-    "temporary_folders",
-    "wait_for_socket",
-]
-
 SEND_FLAGS = 0
 _LOOPBACK = "127.0.0.1"
 

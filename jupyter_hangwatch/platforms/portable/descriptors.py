@@ -9,14 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from jupyter_hangwatch.platforms.kept_descriptor import KeptDescriptor
-
-__all__ = ["Descriptor", "descriptor_path", "inherited_file", "memory_file", "open_trusted", "read_at"]
-
-
-class Descriptor(KeptDescriptor):
-    def __init__(self, number: int) -> None:
-        super().__init__(os.dup(number))
+from jupyter_hangwatch.platforms.descriptor import Descriptor
 
 
 def descriptor_path(number: int) -> str:
@@ -33,10 +26,7 @@ def memory_file(name: str, appends: bool = False) -> Descriptor:
     else:
         number = os.open(path, flags)
         os.unlink(path)
-    try:
-        return Descriptor(number)
-    finally:
-        os.close(number)
+    return Descriptor.taking(number)
 
 
 def inherited_file(number: int) -> int:

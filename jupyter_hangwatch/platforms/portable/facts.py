@@ -7,46 +7,17 @@ import os
 import platform
 import sys
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import psutil
 
 from jupyter_hangwatch.model.evidence import Context
 from jupyter_hangwatch.model.gpu import Gpu
+from jupyter_hangwatch.model.processes import OomKills
 from jupyter_hangwatch.model.selection import relevant_variables
 from jupyter_hangwatch.model.words import size
 from jupyter_hangwatch.platforms.portable.process import opened
 
-__all__ = [
-    "TRACING_REMEDY",
-    "ChangedPages",
-    "OomKills",
-    "amd_devices",
-    "environment",
-    "file_birth",
-    "has_host_pids",
-    "is_wsl",
-    "limitations",
-    "limits",
-    "load_nvml",
-    "mapped_files",
-    "memory_left",
-    "memory_limit",
-    "nvidia_count",
-    "oom_kills",
-    "read_context",
-    "size_of_libraries",
-    "system_facts",
-    "traces_on_stacks",
-    "tracing_obstacle",
-]
-
 TRACING_REMEDY = "macOS allows that only to root." if psutil.MACOS else ""
-
-
-class OomKills(NamedTuple):
-    total: int
-    in_group: bool
 
 
 class ChangedPages:

@@ -15,15 +15,6 @@ import time
 
 from jupyter_hangwatch.platforms.programs import find_program
 
-__all__ = [
-    "accept_interrupts",
-    "block_signals",
-    "dump_stack_at_death",
-    "dump_stack_on_signal",
-    "free_signal",
-    "raise_in_main_thread",
-]
-
 INTERRUPT_EVENT = "Local\\hangwatch-interrupt-{pid}"
 _FROZEN_SECONDS = 1.5
 _IN_WAIT_THREAD = 4

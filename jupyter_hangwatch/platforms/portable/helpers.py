@@ -13,9 +13,7 @@ from typing import Any
 
 import psutil
 
-from jupyter_hangwatch.platforms.portable.descriptors import Descriptor
-
-__all__ = ["Supervisor", "become_watcher", "resume_if_stopped"]
+from jupyter_hangwatch.platforms.descriptor import Descriptor
 
 _CHANNEL_VARIABLE = "HANGWATCH_CHANNEL"
 # This ends at once, so the watcher is not the kernel's child. ipykernel ends its children when it shuts down.
@@ -30,7 +28,8 @@ print(subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL, close_fds=False)
 class Supervisor:
     """There is no process that replaces a watcher. The kernel does that, as soon as it has the GIL."""
 
-    group_marker, marker_socket = 0, None
+    group_marker = 0
+    marker_socket: int | None = None
 
     def __init__(self, command: list[str], shared: Mapping[str, Descriptor], log: int, most_starts: int) -> None:
         self.channel, theirs = socket.socketpair()

@@ -16,25 +16,6 @@ from typing import Any, NoReturn
 
 from jupyter_hangwatch.live import frames
 
-__all__ = [
-    "Forker",
-    "allow_tracer",
-    "become",
-    "clock",
-    "end_unless_renewed",
-    "environ_address",
-    "forbid_writes",
-    "main_thread_id",
-    "mapped_path",
-    "own_handle",
-    "read_kernels_memory",
-    "read_own_memory",
-    "run_in_fork",
-    "uncollected_exit_code",
-    "volunteer_for_memory_kill",
-    "working_directory",
-]
-
 
 def clock() -> float:
     return time.monotonic()

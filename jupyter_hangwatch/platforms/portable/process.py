@@ -6,39 +6,18 @@ import contextlib
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import psutil
 
 from jupyter_hangwatch.model.processes import Connection, OpenFile, Process, Sample, Thread, ThreadState
 from jupyter_hangwatch.model.words import clip
 
-REFUSALS = (PermissionError, psutil.AccessDenied)
-FAILURES = (OSError, psutil.Error, ValueError, IndexError)
+if TYPE_CHECKING:
+    from jupyter_hangwatch.platforms.interface import AnyThreadCache
 
-__all__ = [
-    "FAILURES",
-    "REFUSALS",
-    "ThreadCache",
-    "arguments",
-    "children",
-    "command",
-    "connections",
-    "descendants",
-    "exists",
-    "has_ended",
-    "identity",
-    "main_thread",
-    "open_files",
-    "path_in",
-    "process",
-    "sample",
-    "start_time",
-    "state",
-    "still_running",
-    "thread",
-    "tid_of",
-    "wakeups",
-]
+REFUSALS: tuple[type[Exception], ...] = (PermissionError, psutil.AccessDenied)
+FAILURES: tuple[type[Exception], ...] = (OSError, psutil.Error, ValueError, IndexError)
 
 _SHORTEST_SPAN = 0.15  # Seconds. Windows counts CPU time in steps of 16 ms.
 _RUNNING = 0.1  # Of a core.
@@ -151,7 +130,7 @@ class ThreadCache:
         return thread(pid, tid)
 
 
-def process(pid: int, origin: float, cache: ThreadCache, kernel_command: str = "") -> Process:
+def process(pid: int, origin: float, cache: AnyThreadCache, kernel_command: str = "") -> Process:
     with opened(pid) as found:
         times = _cpu_by_thread(found) or {pid: sum(found.cpu_times()[:2])}
         started = found.create_time() - time.time() + time.monotonic() - origin
@@ -167,7 +146,7 @@ def descendants(pid: int) -> list[int]:
     return []
 
 
-def children(pid: int, origin: float, cache: ThreadCache) -> tuple[Process, ...]:
+def children(pid: int, origin: float, cache: AnyThreadCache) -> tuple[Process, ...]:
     found, line = [], command(pid)
     for child in descendants(pid):
         with contextlib.suppress(OSError):

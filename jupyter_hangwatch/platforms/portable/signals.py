@@ -14,22 +14,8 @@ import psutil
 
 from jupyter_hangwatch.model.processes import Signal, SignalKind
 from jupyter_hangwatch.platforms.linux import vocabulary
-from jupyter_hangwatch.platforms.portable import process
 from jupyter_hangwatch.platforms.portable.handlers import INTERRUPT_EVENT
-
-__all__ = [
-    "end_child",
-    "exit_code",
-    "give_up_first",
-    "interrupt",
-    "is_ending",
-    "kill",
-    "may_signal",
-    "signal_numbered",
-    "signal_of_kind",
-    "signal_thread",
-    "wait_for_end",
-]
+from jupyter_hangwatch.platforms.portable.process import ThreadCache, descendants, has_ended, process
 
 # Snapshots store a signal by its number on Linux, so Windows' statuses become those too. Jupyter ends a kernel with 1.
 _WINDOWS_STATUSES = {
@@ -91,8 +77,8 @@ def may_signal(pid: int) -> bool:
 def end_child(kernel: int, pid: int, started: float) -> None:
     with contextlib.suppress(psutil.Error, OSError):
         child = psutil.Process(pid)
-        is_same = abs(process.process(pid, 0.0, process.ThreadCache()).started - started) < 0.5
-        if is_same and pid in process.descendants(kernel):
+        is_same = abs(process(pid, 0.0, ThreadCache()).started - started) < 0.5
+        if is_same and pid in descendants(kernel):
             child.terminate()
             if not wait_for_end(pid, None, 1.0):
                 child.kill()
@@ -120,9 +106,9 @@ def wait_for_end(pid: int, pidfd: int | None, seconds: float) -> bool:
 
         return _winapi.WaitForSingleObject(handle, int(1000 * seconds)) == _winapi.WAIT_OBJECT_0
     deadline = time.monotonic() + seconds
-    while not (has_ended := process.has_ended(pid)) and time.monotonic() < deadline:
+    while not (is_over := has_ended(pid)) and time.monotonic() < deadline:
         time.sleep(0.01)
-    return has_ended
+    return is_over
 
 
 def exit_code(pid: int, pidfd: int | None) -> int | None:

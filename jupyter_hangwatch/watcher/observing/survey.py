@@ -9,10 +9,11 @@ from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.processes import FileKind, Look, Process, WaitKind
 from jupyter_hangwatch.model.values import Survey
 from jupyter_hangwatch.platforms import processes
+from jupyter_hangwatch.platforms.interface import AnyThreadCache
 from jupyter_hangwatch.watcher.observing.target import Target
 
 
-def take(cell: ThreadView, target: Target, origin: float, threads: processes.ThreadCache) -> Survey:
+def take(cell: ThreadView, target: Target, origin: float, threads: AnyThreadCache) -> Survey:
     kernel = Process(target.pid, files=processes.open_files(target.pid))
     frames, evidence = cell.stack.frames, cell.process.evidence
     runs_command = (
