@@ -10,21 +10,17 @@ from typing import Any
 
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.recovery.rescue import loading, rescue_format, write_guard
-from jupyter_hangwatch.recovery.rescue.messages import FromCheck, NotLoaded, Plan, SaveFinished, VariableBegun
+from jupyter_hangwatch.recovery.rescue.messages import NotLoaded, Plan, SaveFinished, VariableBegun
 from jupyter_hangwatch.recovery.rescue.special_values import reason_for
-from jupyter_hangwatch.transport.framing import Decoder, pack
+from jupyter_hangwatch.transport import probe
+from jupyter_hangwatch.transport.framing import Decoder
 
 
 def main() -> None:
     [plan] = Decoder[Plan](Plan).feed(sys.stdin.buffer.readline())
-    watcher = os.dup(1)
-    os.dup2(2, 1)  # What the user's modules print on import must not reach the watcher.
+    tell = probe.open_replies()
     this_process.volunteer_for_memory_kill()
     write_guard.guard_process(plan.scratch)
-
-    def tell(message: FromCheck) -> None:
-        os.write(watcher, pack(message))
-
     with rescue_format.opened(Path(plan.path)) as (file, manifest):
         manifest = dataclasses.replace(manifest, lost=plan.skip)
         names = [name for name in manifest.variables if name not in plan.skip and name not in plan.untested]

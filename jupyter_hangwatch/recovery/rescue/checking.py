@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
-from jupyter_hangwatch.platforms.this_process import clock, is_readable
 from jupyter_hangwatch.recovery.rescue import memory_guard, rescue_format
 from jupyter_hangwatch.recovery.rescue.memory_guard import MemoryGuard, ShortOfMemoryError
 from jupyter_hangwatch.recovery.rescue.messages import FromCheck, NotLoaded, Plan, SaveFinished, VariableBegun
-from jupyter_hangwatch.transport.framing import Decoder, pack
-from jupyter_hangwatch.transport.programs import python_command
+from jupyter_hangwatch.transport.probe import Probe, ProbeError
 
 _SECONDS = 90.0  # For one variable, which may have to import a large library from a slow disk.
 
@@ -71,29 +66,23 @@ def _run(
     """None if it ran to its end. Otherwise the variable at which it failed, and how."""
     # The kernel's GPU may be stuck or full, so the check keeps away from it.
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "MPLBACKEND": "agg"}
-    command, pipe = python_command("jupyter_hangwatch.recovery.rescue.check"), subprocess.PIPE
-    child = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment)
-    assert child.stdin and child.stdout
-    decoder, name, deadline = Decoder[FromCheck](FromCheck, msgspec.convert), None, clock() + _SECONDS
-    with child:
-        try:
-            child.stdin.write(pack(plan))
-            child.stdin.close()
-            while clock() < deadline:
-                check_wanted()
-                guard.look(name)
-                if not is_readable(child.stdout, memory_guard.INTERVAL):
-                    continue
-                if not (data := child.stdout.read(1 << 16)):
-                    return name, "loading it crashed, or ran out of memory"
-                for message in decoder.feed(data):
-                    if isinstance(message, SaveFinished):
-                        return None
-                    if isinstance(message, NotLoaded):
-                        missing[message.place] = message.reason
-                    else:
-                        name, deadline = message.name, clock() + _SECONDS
-                        on_variable(message)
-            return name, "loading it did not finish"
-        finally:
-            child.kill()
+    probe, name = Probe[FromCheck]("jupyter_hangwatch.recovery.rescue.check", FromCheck, environment), None
+    try:
+        probe.ask(plan)
+        probe.stop()  # A module that asks for input as it is imported must not wait.
+        while probe.silence < _SECONDS:
+            check_wanted()
+            guard.look(name)
+            for message in probe.receive(memory_guard.INTERVAL):
+                if isinstance(message, SaveFinished):
+                    return None
+                if isinstance(message, NotLoaded):
+                    missing[message.place] = message.reason
+                else:
+                    name = message.name
+                    on_variable(message)
+        return name, "loading it did not finish"
+    except ProbeError:
+        return name, "loading it crashed, or ran out of memory"
+    finally:
+        probe.kill(wait=None)
