@@ -7,7 +7,7 @@ import os
 
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.this_process import Descriptor
-from jupyter_hangwatch.transport import crash_buffer
+from jupyter_hangwatch.transport import addresses, crash_buffer
 from jupyter_hangwatch.transport.crash_buffer import CrashBuffer
 
 
@@ -26,3 +26,13 @@ def shared_crash_buffer() -> tuple[CrashBuffer, Descriptor | None]:
 def fault_log() -> Descriptor:
     """The file to which `faulthandler` writes stacks."""
     return this_process.memory_file("hangwatch stacks", appends=True)
+
+
+def crash_descriptors() -> dict[str, Descriptor]:
+    """Those that a watcher inherits, by name."""
+    shared = {
+        addresses.CRASH_BUFFER: shared_crash_buffer()[1],
+        addresses.FAULT_LOG: fault_log(),
+        addresses.KERNEL_HANDLE: this_process.own_handle(),
+    }
+    return {name: descriptor for name, descriptor in shared.items() if descriptor}

@@ -22,11 +22,10 @@ from jupyter_hangwatch.model.control import (
     SnapshotReply,
     Status,
 )
-from jupyter_hangwatch.model.recovery import SavePhase
+from jupyter_hangwatch.model.recovery import EFFECT_SECONDS, SavePhase
 from jupyter_hangwatch.model.report import WayOut
 from jupyter_hangwatch.model.words import counted, printable
 from jupyter_hangwatch.platforms import processes
-from jupyter_hangwatch.recovery.options import EFFECT_SECONDS
 from jupyter_hangwatch.recovery.rescue import listing
 from jupyter_hangwatch.snapshot import export
 from jupyter_hangwatch.snapshot.document import report_in

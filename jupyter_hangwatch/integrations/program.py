@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 
 from jupyter_hangwatch.agent import introspection, thread_deaths, thread_list, worker_exits
-from jupyter_hangwatch.agent.crash_reporting import fault_log, shared_crash_buffer
+from jupyter_hangwatch.agent.crash_reporting import crash_descriptors, fault_log, shared_crash_buffer
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.agent.force_stop import forced_stop
 from jupyter_hangwatch.agent.link import Link
@@ -30,7 +30,6 @@ from jupyter_hangwatch.model.messages import (
 )
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.platforms.this_process import Descriptor, clock
-from jupyter_hangwatch.transport import addresses
 
 _PATIENCE, _QUIET_AFTER = 10.0, 30.0
 
@@ -104,12 +103,7 @@ class Program:
         """A program's own event loop wakes on a signal."""
 
     def shared_descriptors(self) -> dict[str, Descriptor]:
-        shared = {
-            addresses.CRASH_BUFFER: shared_crash_buffer()[1],
-            addresses.FAULT_LOG: fault_log(),
-            addresses.KERNEL_HANDLE: this_process.own_handle(),
-        }
-        return {name: descriptor for name, descriptor in shared.items() if descriptor}
+        return crash_descriptors()
 
     def introduction(self, link: Link) -> Iterator[ToWatcher]:
         yield Hello(

@@ -6,6 +6,8 @@ from enum import Enum
 
 from jupyter_hangwatch.model.record import Record
 
+EFFECT_SECONDS = 3.0  # A step that has not ended the cell by then has failed.
+
 
 class Step(str, Enum):
     INTERRUPT = "interrupt"

@@ -9,8 +9,6 @@ from jupyter_hangwatch.model.recovery import Button, Offer, SavePhase, Saving, S
 from jupyter_hangwatch.model.report import Outlook, Report, State, WayOut
 from jupyter_hangwatch.model.words import code, counted
 
-EFFECT_SECONDS = 3.0  # A step that has not ended the cell by then has failed.
-
 
 class Attempts(Record, frozen=True):
     pending: Step | None = None

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from jupyter_hangwatch.model.recovery import SavePhase, Step
+from jupyter_hangwatch.model.recovery import EFFECT_SECONDS, SavePhase, Step
 from jupyter_hangwatch.model.report import Report
 from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.platforms.this_process import clock
@@ -42,7 +42,7 @@ class StepRunner:
         if step in (Step.INTERRUPT, Step.FORCE, Step.END_CULPRIT):
             self._signal(step, report)
             attempts = replace(attempts, pending=step)
-            self.deadline = clock() + options.EFFECT_SECONDS
+            self.deadline = clock() + EFFECT_SECONDS
         elif step in (Step.RESCUE, Step.SAVE):
             self._restarts_after_saving = step is Step.RESCUE
             self._rescuer.start()

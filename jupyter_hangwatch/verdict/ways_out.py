@@ -14,11 +14,11 @@ from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.loops import scopes
 from jupyter_hangwatch.analysis.source import syntax
 from jupyter_hangwatch.model.processes import InterruptHandling, ThreadState
+from jupyter_hangwatch.model.recovery import EFFECT_SECONDS
 from jupyter_hangwatch.model.report import Cause, Culprit, WayOut
 from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.model.words import basename, clip, code
 
-_EFFECT_SECONDS = 3.0
 # What becomes of the work when one worker is ended, by the library in which the cell waits.
 _EFFECTS = {
     "/torch/utils/data/dataloader": "The DataLoader then raises an error in the cell.",
@@ -33,7 +33,7 @@ _OWN_HANDLER = re.compile(r"\bsignal\(\s*(?:signal\.)?SIGINT")
 def outlived_interrupt(cell: ThreadView) -> bool:
     at = cell.process.evidence.interrupted_at
     is_ending = find(cell.stack.frames, "/IPython/", "showtraceback")
-    return at is not None and cell.process.now - at >= _EFFECT_SECONDS and not is_ending
+    return at is not None and cell.process.now - at >= EFFECT_SECONDS and not is_ending
 
 
 def gpu_data_warning(cell: ThreadView, causes: Sequence[Cause]) -> str:

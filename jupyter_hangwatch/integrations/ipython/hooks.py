@@ -15,7 +15,7 @@ from types import CodeType
 from typing import Any
 
 from jupyter_hangwatch.agent import introspection, thread_deaths, thread_list, worker_exits
-from jupyter_hangwatch.agent.crash_reporting import fault_log, shared_crash_buffer
+from jupyter_hangwatch.agent.crash_reporting import crash_descriptors, fault_log, shared_crash_buffer
 from jupyter_hangwatch.agent.folder import shared_folder
 from jupyter_hangwatch.agent.force_stop import forced_stop
 from jupyter_hangwatch.agent.link import Link
@@ -240,13 +240,8 @@ class Hooks:
         return history[count] if count and count < len(history) else None
 
     def shared_descriptors(self) -> dict[str, Descriptor]:
-        shared = {
-            addresses.CRASH_BUFFER: shared_crash_buffer()[1],
-            addresses.FAULT_LOG: fault_log(),
-            addresses.KERNEL_HANDLE: this_process.own_handle(),
-        }
-        shared |= {addresses.output_pipe(tap.stream): tap.pipe for tap in list(native_output.taps.values())}
-        return {name: descriptor for name, descriptor in shared.items() if descriptor}
+        taps = list(native_output.taps.values())
+        return crash_descriptors() | {addresses.output_pipe(tap.stream): tap.pipe for tap in taps}
 
     def introduction(self, link: Link) -> Iterator[ToWatcher]:
         stack_signal = this_process.dump_stack_on_signal(fault_log().number)
