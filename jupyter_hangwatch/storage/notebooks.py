@@ -30,8 +30,10 @@ class Sighting(NamedTuple):
             return True
         cells = cell_ids(path) if self.cells else frozenset()
         if not cells.isdisjoint(self.cells):
-            is_copy = self.path and path != self.path and not cell_ids(self.path).isdisjoint(self.cells)
-            return not is_copy
+            if not self.path or path == self.path:
+                return True
+            # A rename keeps the file, so another file under another name is a copy.
+            return not (birth and self.birth) and cell_ids(self.path).isdisjoint(self.cells)
         if cells or path != self.path:
             return False
         # Editors and version control replace a file too, so a newer one is another only if Jupyter chose its name.
@@ -57,7 +59,8 @@ class KernelsNotebook:
         run, on_disk = self._cells, cell_ids(self._file)
         is_ours = (self._birth and self._birth == _birth(self._file)) or not on_disk.isdisjoint(run)
         cells = (*run, *sorted(on_disk.difference(run) if is_ours else ()))[:_MOST_CELLS]
-        return Sighting(self._path, self._started, self._birth, cells, run[0] if run else None)
+        birth = _birth(self._file) if is_ours else self._birth  # An editor may have replaced the file.
+        return Sighting(self._path, self._started, birth, cells, run[0] if run else None)
 
 
 def _birth(path: str) -> tuple[int, float] | None:

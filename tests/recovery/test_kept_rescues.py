@@ -207,3 +207,13 @@ def test_a_kernel_whose_notebook_was_renamed_before_the_load_is_not_taken_for_th
     notebook = KernelsNotebook(os.getpid(), untitled)
     notebook.note_run("first-cell")
     assert notebook.sighting().is_at(renamed) and not notebook.sighting().is_at(untitled)
+
+
+def test_a_copy_is_not_taken_for_a_notebook_that_has_moved(tmp_path):
+    first = write_notebook(tmp_path / "first.ipynb", "first-cell")
+    notebook = KernelsNotebook(os.getpid(), first)
+    notebook.note_run("first-cell")
+    seen, copy = notebook.sighting(), write_notebook(tmp_path / "copy.ipynb", "first-cell")
+    (tmp_path / "old").mkdir()
+    os.rename(first, moved := str(tmp_path / "old/moved.ipynb"))
+    assert seen.is_at(moved) and not seen.is_at(copy)

@@ -95,7 +95,7 @@ def test_what_saves_but_does_not_load_is_named_before_the_restart(kernel):
 
 
 def test_too_little_disk_space_is_noticed_before_anything_is_written(kernel, sandbox):
-    kernel.run("import numpy as np\nhuge = np.broadcast_to(np.zeros(1), (10**15,))")
+    kernel.run("import numpy as np\nhuge = np.ndarray(10**15, 'f8', bytes(8), strides=[0])")
     kernel.wait_for_watcher()
     assert "is needed, and" in sandbox.command("rescue", kernel.pid, status=1)
     assert not list(sandbox.folder.glob("data/hangwatch/rescues/*"))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copyreg
 import ctypes
 import functools
 import operator
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from jupyter_hangwatch.model.exact_types import is_a, is_known
@@ -19,11 +20,13 @@ from jupyter_hangwatch.recovery.rescue.special_values import Recipe, UnsavableEr
 class ArrayRecipes:
     """For one variable."""
 
-    def __init__(self, roots: arrays.Roots, streamed: Callable[[Iterable[Any]], pickle.PickleBuffer]) -> None:
+    def __init__(
+        self, roots: arrays.Roots, streamed: Callable[[Iterable[Any]], pickle.PickleBuffer], incidental: Container[int]
+    ) -> None:
         """`streamed` gives what stands in the pickle for bytes that are written after it."""
         self.changes = ChangeDetector()
         self.remarks: set[str] = set()
-        self._roots, self._streamed = roots, streamed
+        self._roots, self._streamed, self._incidental = roots, streamed, incidental
 
     def recipe_for(self, value: Any) -> Recipe | None:
         kind = type(value)
@@ -37,22 +40,40 @@ class ArrayRecipes:
         return None
 
     def _array(self, array: Any) -> Recipe | None:
-        root = arrays.root_of(array)
+        if arrays.is_array(array) or not arrays.is_only_an_array(array):
+            return self._items(array, array)
+        # NumPy would copy a subclass's items, and drop its attributes.
+        ndarray = sys.modules["numpy"].ndarray
+        plain = ndarray.view(array, ndarray)
+        items = special_values.Call.of(self._items(array, plain) or plain.__reduce_ex__(5))
+        names = ["__dict__", *copyreg._slotnames(type(array))]  # type: ignore[attr-defined]
+        state: Recipe = None, {}, {name: getattr(array, name) for name in names if hasattr(array, name)}
+        return ndarray.view, (items, type(array)), state, None, None, readers_functions.finish
+
+    def _items(self, original: Any, array: Any) -> Recipe | None:
+        """`array` is the original, or a plain array of the same memory."""
+        root = arrays.root_of(original)
         is_plain = arrays.is_array(array) or is_known(array, "numpy", "memmap")
         path = mapped_arrays.file_of(root)
         if is_plain and mapped_arrays.is_mapping(root) and array.size and (path or root in self._roots):
-            if array is root:
-                return self._mapping(root, path)
-            place = arrays.address(array) - arrays.address(root), array.strides
-            return readers_functions.view, (not arrays.is_array(array), array.shape, array.dtype, root, *place)
+            return self._mapping(root, path) if original is root else _view(array, root)
         if path:
             self.remarks.add(f"an array comes back as a copy, and no longer changes with {path}")
-        if arrays.is_array(array) and (recipe := _tensors_view(array) or arrays.view_recipe(array, self._roots)):
-            return recipe
+        # pandas copies shared memory before it writes. After a load it no longer knows what is shared.
+        may_share = id(original) not in self._incidental
+        if arrays.is_array(array):
+            if recipe := _tensors_view(array):
+                return recipe
+            if may_share and original is not root and root in self._roots and arrays.can_stay_view(array, root):
+                return _view(array, root)
+        if may_share and array.size and self._roots.is_shared(original):
+            self.remarks.add("a view comes back as a copy, and no longer changes with what it was made from")
         if not array.dtype.hasobject:
             self.changes.note(id(root), arrays.address(root), *arrays.span(array))
         if is_plain and arrays.numpy_would_copy(array):
-            return sys.modules["numpy"].ndarray, (array.shape, array.dtype, self._streamed(arrays.pieces(array)))
+            order = "F" if array.flags.f_contiguous else "C"  # Its views depend on that.
+            items = self._streamed(arrays.pieces(array, order))
+            return sys.modules["numpy"].ndarray, (array.shape, array.dtype, items, 0, None, order)
         return None
 
     def _mapping(self, root: Any, path: str | None) -> Recipe:
@@ -84,6 +105,15 @@ class ArrayRecipes:
             return readers_functions.storage, (view, "cpu")
         self.changes.note(host._cdata, start, start, size)
         return readers_functions.storage, (self._streamed([_memory(start, size)] if size else []), str(untyped.device))
+
+
+def _view(array: Any, root: Any) -> Recipe:
+    place = arrays.address(array) - arrays.address(root), array.strides
+    recipe = readers_functions.view, (not arrays.is_array(array), array.shape, array.dtype, root, *place)
+    if not array.__array_interface__["data"][1]:  # It is writeable. Asking its flags may give a warning.
+        return recipe
+    read_only: Recipe = sys.modules["numpy"].ndarray.setflags, {"write": False}, {}
+    return *recipe, read_only, None, None, readers_functions.finish
 
 
 def _memory(start: int, size: int) -> Any:

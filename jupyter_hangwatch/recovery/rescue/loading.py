@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import importlib
@@ -15,10 +16,10 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, BinaryIO
 
-from jupyter_hangwatch.recovery.rescue import arrays, mapped_arrays, placeholder, rescue_format, sharing
+from jupyter_hangwatch.recovery.rescue import arrays, finalisers, mapped_arrays, placeholder, rescue_format, sharing
 from jupyter_hangwatch.recovery.rescue.placeholder import Missing
-from jupyter_hangwatch.recovery.rescue.special_values import UnsavableError, reason_for
-from jupyter_hangwatch.recovery.rescue.tolerant_unpickler import TolerantUnpickler
+from jupyter_hangwatch.recovery.rescue.special_values import UnsavableError, reason_for, refuse_class
+from jupyter_hangwatch.recovery.rescue.tolerant_unpickler import TolerantUnpickler, set_state
 
 
 def prepare_imports(manifest: rescue_format.Manifest) -> None:
@@ -52,14 +53,15 @@ class VariableReader:
         self._memos: dict[str, dict[int | None, Any]] = {}
         self._ties: dict[str, set[str]] = {}
         self._incomplete: dict[str, list[str]] = {}
-        self._has_placeholders = False
+        self._placeholders: dict[str, set[Missing]] = {}  # With those of the variables that each has parts of.
+        self._sources: dict[str, set[str]] = collections.defaultdict(set)
 
     def read(self, name: str) -> tuple[Any, dict[str, str]]:
         """The value, and the places in it at which something is missing. Raises if there is nothing to return."""
         value = self._memo(name)[None]
         if type(value) is Missing:
             raise UnsavableError(value.why)
-        places = placeholder.places_in(name, value) if self._has_placeholders else {}
+        places = placeholder.places_in(name, value, self._placeholders[name], self._namespace)
         if not places and self._incomplete.get(name):
             places[f"part of {name}"] = self._incomplete[name][0]
         return value, places
@@ -90,7 +92,8 @@ class VariableReader:
         value, unpickler = self._unpickle(name, stream, buffers, made)
         # Some of these may lie where no search can name their place, as inside a closure or an array of objects.
         self._incomplete[name] = [each.why for each in made if not each.is_leftover]
-        self._has_placeholders |= bool(made)
+        inherited = (self._placeholders[source] for source in self._sources[name])
+        self._placeholders[name] = {each for each in made if not each.is_leftover}.union(*inherited)
         parts = unpickler.memo.copy() if variable.shares_with is None else dict(enumerate(unpickler.load()))
         return {**parts, None: value}
 
@@ -99,14 +102,21 @@ class VariableReader:
         find, count = functools.partial(self._find, name, made), len(made)
         unpickler: Any = _Unpickler(io.BytesIO(stream), buffers, find)
         try:
-            return unpickler.load(), unpickler
+            return self._run(unpickler), unpickler
         except Exception:
             del made[count:]
         unpickler = TolerantUnpickler(io.BytesIO(stream), buffers, find)
-        value = unpickler.load()
+        value = self._run(unpickler)
         made += [Missing("part", why) for why in unpickler.incomplete]
         made += [part for part in unpickler.memo.values() if type(part) is Missing]
         return value, unpickler
+
+    def _run(self, unpickler: Any) -> Any:
+        try:
+            return unpickler.load()
+        finally:
+            if not self._is_check:  # The memo has every object that was made, even one that is half built.
+                finalisers.disable(unpickler.memo.copy().values())
 
     def _find(self, reading: str, made: list[Missing], key: Any) -> Any:
         """What a persistent id stands for."""
@@ -117,7 +127,8 @@ class VariableReader:
                 rescue_format.NAMESPACE: self._namespace,
                 rescue_format.PLACEHOLDER: functools.partial(_make_placeholder, made),
                 rescue_format.STORAGE: self._make_storage,
-                rescue_format.MAPPING: self._make_mapping,
+                rescue_format.MAPPING: functools.partial(self._make_mapping, made),
+                rescue_format.STATE: set_state,
                 rescue_format.VIEW: mapped_arrays.make_view,
                 rescue_format.FINISH: functools.partial(_finish, made),
                 rescue_format.FILL: functools.partial(self._fill, reading, made),
@@ -129,6 +140,7 @@ class VariableReader:
             part = self._memo(name)[index]
         except Exception as error:
             return _make_placeholder(made, f"part of {name}", reason_for(error))
+        self._sources[reading].add(name)
         if type(part) is Missing:
             made.append(part)
         elif (
@@ -156,11 +168,22 @@ class VariableReader:
                 _make_placeholder(made, "items", reason_for(error))
 
     def _make_mapping(
-        self, path: str | None, mode: str, offset: int, shape: Any, dtype: Any, order: str, copy: Any
+        self,
+        made: list[Missing],
+        path: str | None,
+        mode: str,
+        offset: int,
+        shape: Any,
+        dtype: Any,
+        order: str,
+        copy: Any,
     ) -> Any:
         if path:
             try:
-                return mapped_arrays.open_again(path, "r" if self._is_check else mode, offset, shape, dtype, order)
+                mapped = mapped_arrays.open_again(path, "r" if self._is_check else mode, offset, shape, dtype, order)
+                if copy is not None and not self._is_check and (change := mapped_arrays.compare(path, mapped, copy)):
+                    _make_placeholder(made, "contents", change)
+                return mapped
             except (UnsavableError, OSError) as error:
                 if copy is None:
                     raise
@@ -200,7 +223,7 @@ def _make_placeholder(made: list[Missing], *fields: Any) -> Missing:
 def _finish(made: list[Missing], target: Any, state: tuple[Any, dict[str, Any], dict[str, Any]]) -> None:
     initializer, keywords, attributes = state
     steps = [functools.partial(initializer, target, **keywords)] if initializer else []
-    steps += (functools.partial(setattr, target, name, value) for name, value in attributes.items())
+    steps += (functools.partial(object.__setattr__, target, name, value) for name, value in attributes.items())
     for step in steps if type(target) is not Missing else ():
         try:
             step()
@@ -212,6 +235,10 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, file: BinaryIO, buffers: list[Any], find: Callable[[Any], Any]) -> None:
         super().__init__(file, buffers=buffers)
         self._find = find
+
+    def find_class(self, module: str, name: str) -> Any:
+        refuse_class(module, name)
+        return super().find_class(module, name)
 
     def persistent_load(self, key: Any) -> Any:
         return self._find(key)

@@ -11,7 +11,7 @@ from jupyter_hangwatch.model.exact_types import is_a, is_known
 from jupyter_hangwatch.platforms import this_process
 from jupyter_hangwatch.recovery.rescue.special_values import UnsavableError
 
-_ALWAYS_COPIED = 64 << 20  # Bytes.
+_ALWAYS_COPIED, _COMPARED = 64 << 20, 1 << 20  # Bytes.
 
 
 def is_mapping(root: Any) -> bool:
@@ -42,11 +42,33 @@ def open_again(path: str, mode: str, offset: int, shape: Any, dtype: Any, order:
     return numpy.memmap(path, dtype, mode, offset, shape, order)
 
 
+def compare(path: str, mapped: Any, copy: Any) -> str | None:
+    """What to say if the file no longer holds what was saved. Raises if it holds nothing, as after mode "w+"."""
+    numpy = importlib.import_module("numpy")
+    now, saved = _bytes_of(mapped), numpy.frombuffer(copy, "uint8")
+    pieces = (slice(start, start + _COMPARED) for start in range(0, len(now), _COMPARED))
+    if all(numpy.array_equal(now[piece], saved[piece]) for piece in pieces):
+        return None
+    if not now.any():
+        raise UnsavableError(f"its file {path} now holds only zeros")
+    return (
+        f"{path} has changed since the save, and the memmap shows it as it is now; "
+        "for the saved contents, move that file away and restore with --overwrite"
+    )
+
+
+def _bytes_of(array: Any) -> Any:
+    return importlib.import_module("numpy").asarray(array).reshape(-1, order="A").view("uint8")
+
+
 def make_view(is_memmap: bool, shape: Any, dtype: Any, root: Any, offset: int, strides: Any) -> Any:
     numpy = importlib.import_module("numpy")
     kind = type(root) if is_memmap else numpy.ndarray
-    memory = numpy.asarray(root).reshape(-1, order="A").view("uint8")
-    view = numpy.ndarray.__new__(kind, shape, dtype, memory if root.dtype.kind in "mM" else root, offset, strides)
+    if root.dtype.hasobject:  # NumPy does not lend the memory of objects.
+        first = numpy.asarray(root).reshape(-1, order="A")[offset // root.itemsize :]
+        return numpy.lib.stride_tricks.as_strided(first, shape, strides)
+    memory = _bytes_of(root) if root.dtype.kind in "mM" else root
+    view = numpy.ndarray.__new__(kind, shape, dtype, memory, offset, strides)
     if kind is not numpy.ndarray:
         view.__array_finalize__(root)  # It takes the file's name from there.
     return view

@@ -31,6 +31,7 @@ from jupyter_hangwatch.recovery.rescue import (
     write_guard,
 )
 from jupyter_hangwatch.recovery.rescue.array_recipes import ArrayRecipes
+from jupyter_hangwatch.recovery.rescue.attributes import AttributeRecipes
 from jupyter_hangwatch.recovery.rescue.special_values import Call, Recipe, UnsavableError, reason_for
 
 _MOST_LISTED = 100_000  # Of a variable with more parts, only those that something else holds too are listed.
@@ -45,8 +46,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.shares_with: set[str] = set()
         self.by_name: set[int] = set()
         self.incidental = sharing.Incidental()
-        self.arrays = ArrayRecipes(writer.roots, self._streamed)
+        self.arrays = ArrayRecipes(writer.roots, self._streamed, self.incidental.ids)
         self.remarks = self.arrays.remarks
+        self._attributes = AttributeRecipes(writer.variables, self.remarks, writer.may_fork)
         self._writer = writer
         self._stand_ins: dict[int, tuple[pickle.PickleBuffer, Iterable[Any]]] = {}
         self._in_pieces: dict[int, Call | None] = {}
@@ -110,8 +112,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if recipe := self.arrays.recipe_for(value):
             return recipe
         self.incidental.note(value)
-        reducer = self.dispatch_table.get(kind)
-        recipe = reducer(value) if reducer else _reduce(value)
+        recipe = self._attributes.recipe_for(value, self.dispatch_table.get(kind, _reduce))
         if isinstance(recipe, str):  # It is saved by its name, which must lead back to it.
             pickle.dumps(value)
             self.by_name.add(id(value))

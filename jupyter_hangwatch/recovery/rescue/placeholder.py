@@ -6,7 +6,7 @@ import collections
 import contextlib
 import gc
 import types
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 _MOST_VISITED, _MOST_PLACES = 2_000_000, 20
@@ -20,14 +20,17 @@ class Missing:
         return f"<missing {self.what}: {self.why}>"
 
 
-def places_in(name: str, value: object) -> dict[str, str]:
-    """The placeholders that matter, such as "results[17]", each with its reason."""
+def places_in(name: str, value: object, own: Collection[Missing], namespace: object) -> dict[str, str]:
+    """The placeholders that matter, such as "results[17]", each with its reason.
+
+    Only its `own` count. A widget or a logger leads to the live kernel, and from there to every other variable.
+    """
     found: dict[str, str] = {}
-    pending, seen = collections.deque([(name, value)]), set[int]()
-    while pending and len(seen) < _MOST_VISITED and len(found) < _MOST_PLACES:
+    pending, seen = collections.deque([(name, value)]), {id(namespace)}
+    while own and pending and len(seen) < _MOST_VISITED and len(found) < _MOST_PLACES:
         place, value = pending.popleft()
         if type(value) is Missing:
-            found |= {} if value.is_leftover else {place: value.why}
+            found |= {place: value.why} if value in own else {}
         elif id(value) not in seen:
             seen.add(id(value))
             pending += ((place + step, part) for step, part in _parts(value) if gc.is_tracked(part))

@@ -27,6 +27,7 @@ STORAGE = "storage"  # A function of a buffer and a device's name, which makes a
 MAPPING = "mapping"  # A function of a path, mode, offset, shape, dtype, order and spare copy, which makes a memmap.
 VIEW = "view"  # A function of whether it is a memmap, a shape, a dtype, an array, an offset and strides.
 FINISH = "finish"  # A function of an object and (an `__init__` or None, its keywords, attributes to set).
+STATE = "state"  # A function of an object and `state`, which sets that state as pickle does.
 FILL = "fill"  # A function of a list or dict and its pieces. Each is a list of items, or a buffer with such a pickle.
 # Besides these, a list or a dict stands for itself, (name, None) for an earlier variable, and (name, index) for a part
 # of one. From format 3, a second pickle lists those parts. Before, the index was that of the pickle's memo.

@@ -14,7 +14,15 @@ from IPython.core.error import UsageError
 
 from jupyter_hangwatch.model.words import code, counted, series
 from jupyter_hangwatch.platforms import this_process
-from jupyter_hangwatch.recovery.rescue import function_locals, listing, loading, rescue_files, rescue_format, sharing
+from jupyter_hangwatch.recovery.rescue import (
+    finalisers,
+    function_locals,
+    listing,
+    loading,
+    rescue_files,
+    rescue_format,
+    sharing,
+)
 from jupyter_hangwatch.recovery.rescue.special_values import reason_for
 from jupyter_hangwatch.storage.files import Origin
 
@@ -114,6 +122,7 @@ def _load(
     names = [name for name in manifest.variables if name not in manifest.lost]
     taken = (name for name in names if name in namespace and hidden.get(name, hidden) is not namespace[name])
     existing = [] if overwrite else list(taken)
+    replaced = [namespace[name] for name in taken] if overwrite else []
     restored, failed = [], {}
     tied: dict[str, tuple[str, ...]] = {}
     try:
@@ -133,6 +142,7 @@ def _load(
                 hidden.pop(name, None)
     finally:
         namespace["__builtins__"] = builtins  # cloudpickle sets it with each function.
+        finalisers.postpone(replaced, list(namespace.values()))
     return restored, existing, tied, failed
 
 

@@ -36,7 +36,10 @@ from jupyter_hangwatch.transport.framing import Decoder, pack
 
 _LONGEST_SILENCE = 300  # Seconds. Only for a copy whose watcher has died.
 _PIECE = 32 << 20
-_SPECIAL_NAME = re.compile(r"__\w+__")
+# What Python and the front ends put in a namespace. Any other such name, like `__version__`, is the user's.
+_SPECIAL_NAME = re.compile(
+    r"__(name|doc|package|loader|spec|file|cached|builtins?|\w*annotat\w+|warningregistry|nonzero|session|vsc_\w+)__"
+)
 _DEEPEST = 10_000  # Nested objects. The default would lose a long linked list.
 _open_files: list[BinaryIO] = []
 

@@ -31,6 +31,12 @@ class Call:
     def __init__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
         self._recipe: Recipe = functools.partial(function, **keywords) if keywords else function, arguments
 
+    @classmethod
+    def of(cls, recipe: Recipe) -> Call:
+        call = cls(recipe[0])
+        call._recipe = recipe
+        return call
+
     def then(self, finish: Callable[..., Any], state: Any) -> Call:
         """`finish` gets the result and `state`, which may lead back to that result."""
         self._recipe += state, None, None, finish
@@ -47,6 +53,12 @@ def why_not(value: Any) -> str | None:
     if issubclass(kind, io.IOBase) and not issubclass(kind, (io.BytesIO, io.StringIO)):
         return "a file object cannot be saved"
     return ON_THE_GPU if _is_on_gpu(value) else None
+
+
+def refuse_class(module: str, name: str) -> None:
+    """For what is open without a descriptor, so that pickle takes it. The reader refuses it, in every format."""
+    if (module, name) == ("dbm.dumb", "_Database"):  # It would write its old index over the present one.
+        raise UnsavableError("an open database cannot be saved")
 
 
 def _is_on_gpu(value: Any) -> bool:

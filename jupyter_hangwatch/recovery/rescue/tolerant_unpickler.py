@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO, ClassVar
 
 from jupyter_hangwatch.recovery.rescue.placeholder import Missing
-from jupyter_hangwatch.recovery.rescue.special_values import reason_for
+from jupyter_hangwatch.recovery.rescue.special_values import reason_for, refuse_class
 
 _Base: Any = pickle._Unpickler
 
@@ -38,6 +38,7 @@ class TolerantUnpickler(_Base):  # type: ignore[misc]
 
     def find_class(self, module: str, name: str) -> Any:
         try:
+            refuse_class(module, name)
             return super().find_class(module, name)
         except Exception as error:
             return Missing(f"{module}.{name}", reason_for(error))
@@ -70,7 +71,7 @@ class TolerantUnpickler(_Base):  # type: ignore[misc]
     def load_build(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
         if type(target) is not Missing:
-            self._attempt(target, lambda: _set_state(target, state))
+            self._attempt(target, lambda: set_state(target, state))
 
     def _fill(self, target: Any, fills: Iterable[Callable[[], object]]) -> None:
         """An item whose hash depends on its state cannot be added while a cycle keeps that state from being set."""
@@ -124,7 +125,7 @@ for _opcode in (
     TolerantUnpickler.dispatch[getattr(pickle, _opcode)[0]] = getattr(TolerantUnpickler, f"load_{_opcode.lower()}")
 
 
-def _set_state(target: Any, state: Any) -> None:
+def set_state(target: Any, state: Any) -> None:
     """Unlike pickle, this asks the class for `__setstate__`. An instance's `__getattr__` may need that very state."""
     if setter := getattr(type(target), "__setstate__", None):
         setter(target, state)
