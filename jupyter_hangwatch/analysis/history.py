@@ -169,6 +169,8 @@ def _add_values(evidence: Evidence, values: Values) -> Evidence:
     moved = [track for track in tracks if tracking.has_just_advanced(track, values.at)]
     # A loop that sleeps, and that has a way out, is only counting its attempts.
     moved = [track for track in moved if cell.is_busy or not track.may_end_early]
+    signs = [progress.ADVANCED if track.tid == cell.tid else progress.THREADS for track in moved]
+    signs += [progress.ADVANCED] * repetition.has_next_item(cell, values)
     conditions = dict(evidence.conditions)
     for name, holds in libraries.conditions(values):
         conditions = {name: values.at, **conditions} if holds else {k: v for k, v in conditions.items() if k != name}
@@ -181,7 +183,7 @@ def _add_values(evidence: Evidence, values: Values) -> Evidence:
         loops=repetition.follow_loops(cell, values),
         failures=repetition.follow_failures(cell, values, any(not track.may_end_early for track in moved)),
     )
-    return _note(evidence, [progress.ADVANCED if track.tid == cell.tid else progress.THREADS for track in moved])
+    return _note(evidence, signs)
 
 
 def _add_survey(evidence: Evidence, survey: Survey) -> Evidence:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.analysis.source import syntax
 from jupyter_hangwatch.model.evidence import Death
@@ -12,6 +14,7 @@ from jupyter_hangwatch.model.workers import Collective
 MEND_THE_THREAD = (
     "Mend that error, and have the thread signal in a `finally` block, so that a failure ends the wait too."
 )
+_FINALLY = "The `finally` block that ends in "
 _WAITS = {
     WaitKind.LOCK: "waiting on a lock or condition",
     WaitKind.SLEEP: "asleep",
@@ -51,11 +54,13 @@ def doing(thread: ThreadView) -> str:
 
 
 def swallowing_handler(thread: ThreadView) -> str | None:
-    """Quotes the `except` or `suppress` that would catch an interrupt in this thread and carry on."""
-    user_code = thread.process.code
-    for frame in thread.stack.user_frames:
-        if handler := syntax.swallowing_handler(user_code.code_of(frame), frame.line):
-            return user_code.quote(frame, handler.lineno)
+    """Quotes the `except`, `suppress` or `finally` that would catch an interrupt in this thread and carry on."""
+    user_code, frames = thread.process.code, thread.stack.user_frames
+    repeats = [syntax.repeats_its_call(user_code.code_of(frame), frame.line) for frame in frames]
+    for depth, frame in enumerate(frames):
+        if handler := syntax.swallowing_handler(user_code.code_of(frame), frame.line, any(repeats[depth + 1 :])):
+            is_jump = not isinstance(handler, (ast.ExceptHandler, ast.With))
+            return _FINALLY * is_jump + user_code.quote(frame, handler.lineno)
     return None
 
 
@@ -64,7 +69,10 @@ def swallow_warning(thread: ThreadView) -> tuple[tuple[str, ...], tuple[str, ...
     if not (handler := swallowing_handler(thread)):
         return (), ()
     better = "except Exception:" if handler.lstrip("` ").startswith("except") else "suppress(Exception)"
-    return (f"{handler} will swallow the interrupt.",), (f"Write `{better}`, which lets an interrupt through.",)
+    fix = f"Write `{better}`, which lets an interrupt through."
+    if handler.startswith(_FINALLY):
+        fix = "Move that statement out of the `finally` block, where it drops any error."
+    return (f"{handler} will swallow the interrupt.",), (fix,)
 
 
 def dead_threads(thread: ThreadView) -> list[str]:

@@ -71,6 +71,11 @@ class Track(Record, frozen=True):
     pace: Pace = Pace.EVEN
     has_unknown_start: bool = False  # It need not have begun at zero.
 
+    @property
+    def knows_only_what_is_left(self) -> bool:
+        """Its positions are then negative, and rise to zero."""
+        return self.total == 0
+
 
 class LoopState(Record, frozen=True):
     """What has been learned of one of the user's `while` loops. Each time says since when a fact has held."""

@@ -117,7 +117,7 @@ def _notice(report: Report, attempts: Attempts, abilities: Abilities) -> str:
         return f"{saved} To restart, press {abilities.restart_by_hand}." if is_next else saved
     if report.wait_on_exit and report.way_out is WayOut.INTERRUPT:
         if attempts.failed:
-            return f"{report.wait_on_exit} Another interrupt should end the cell, and leaves those tasks running."
+            return f"{report.wait_on_exit} Another interrupt should end the cell, and leaves that work running."
         return f"One interrupt is unlikely to be enough: {report.wait_on_exit} A second one should end the cell."
     if attempts.failed:
         obstacle = f"{_NAMES[attempts.failed[-1]]} had no effect. {report.interrupt_obstacle}"

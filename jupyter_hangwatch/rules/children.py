@@ -142,7 +142,8 @@ def _other_way_to_end(thread: ThreadView, in_pool: bool) -> str:
 @rule("lost-worker", Family.CHILDREN, order=140)
 def lost_worker(thread: ThreadView) -> Finding | None:
     """Stalled: the cell waits on a `multiprocessing` pool or queue, and no worker is busy. The card says which worker
-    died and how, and quotes the last error output."""
+    died and how, and quotes the last error output. It is only quiet if the wait has a timeout, or if a thread or the
+    handler of a signal could end it."""
     process = thread.process
     in_pool = find(thread.stack.frames, "/multiprocessing/pool", "wait|get|next")
     on_queue = find(thread.stack.frames, "/multiprocessing/(?:queues|connection)", "get|recv|join")

@@ -14,6 +14,9 @@ from jupyter_hangwatch.model.words import clip, code
 from jupyter_hangwatch.rules.registry import Family, rule
 
 _CALLS = {"match", "fullmatch", "search", "findall", "finditer", "sub", "subn"}
+# These can call a function for each of many items, without a return to Python in between.
+_CONSUMERS = {"map", "filter", "starmap", "filterfalse", "list", "tuple", "set", "dict", "sorted", "sort", "next"}
+_CONSUMERS |= {"any", "all", "sum", "min", "max", "extend", "update", "join", "Counter", "deque", "fromiter"}
 # This finds a repeated group that holds a repeat or a choice, the same repeat twice in a row, or three of `.*`.
 _CAN_EXPLODE = re.compile(r"\(.*(?:[*+}|]|(?<!\()\?).*\)[*+{]|(\\?.|\[.*\])[*+]\1[*+]|(?:\.[*+].*){3}")
 
@@ -41,9 +44,24 @@ def _pattern(thread: ThreadView) -> str | None:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
+def _may_be_many_matches(thread: ThreadView) -> bool:
+    """`map(pattern.match, lines)` keeps the GIL from its first match to its last, just as one long match does."""
+    stack = thread.stack
+    if stack.library_frame:
+        return True
+    calls = thread.process.code.calls(stack.frames)
+    arguments = (each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords)))
+    if any(isinstance(each, ast.Attribute) and each.attr in _CALLS for each in arguments):
+        return True
+    if not _CALLS.isdisjoint(stack.callees):
+        return False
+    return bool(stack.user_frames) and stack.user_frames[0] is stack.frames[0] and _CONSUMERS.issuperset(stack.callees)
+
+
 @rule("regex-backtracking", Family.SPINS, order=230)
 def regex_backtracking(thread: ThreadView) -> Finding | None:
-    """Stalled: one match keeps the GIL. It is only quiet if the pattern is in view and has no nested repeats."""
+    """Stalled: one call of a regular expression keeps the GIL. It is only quiet if the pattern is in view and has no
+    nested repeats, or if native code such as `map` may be making many matches."""
     process = thread.process
     if not (busy := thread.busy_thread) or not process.gil.is_held:
         return None
@@ -52,10 +70,21 @@ def regex_backtracking(thread: ThreadView) -> Finding | None:
     on_line = not _CALLS.isdisjoint(busy.stack.callees)
     if not (in_engine or in_module or (on_line and process.native_dump and not busy.stack.library_frame)):
         return None
+    if not in_module and _may_be_many_matches(busy):
+        return Finding(
+            "A regular expression is slow",
+            "matching a regular expression",
+            ("One call has kept the CPU all this time. It may be making many matches, or be stuck in one.",),
+            ("Match in a `for` loop, which shows how far it has got.", *_AGAINST_BACKTRACKING),
+            Confidence.POSSIBLE,
+            despite=UNRELATED,
+            since=process.gil.unanswered_since or process.now,
+            culprits=(busy.tid,),
+        )
     pattern = _pattern(busy)
     explodes = pattern is not None and bool(_CAN_EXPLODE.search(pattern[:120]))
     harmless = pattern is not None and len(pattern) <= 120 and not explodes
-    seen = ["One match has kept the CPU all this time."]
+    seen = ["One call of the regular expression has kept the CPU all this time."]
     if explodes:
         seen.append(f"{code(clip(pattern or ''))} can match the same text in a vast number of ways.")
     elif harmless:

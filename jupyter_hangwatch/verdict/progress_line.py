@@ -77,6 +77,8 @@ def position(evidence: Evidence) -> tuple[Progress | None, str]:
     if estimate.rate is None and len(tracks) > 1:
         words += f"; in this one, {_in_words(tracks[-1], estimates.estimate(tracks[-1], evidence.now))}"
     eta = None if estimate.is_slowing or estimate.left is None else round(estimate.left, 1)
+    if outer.knows_only_what_is_left:
+        return Progress(outer.points[-1][1] - outer.points[0][1], None, eta), words
     return Progress(outer.points[-1][1], outer.total, eta), words
 
 
@@ -86,8 +88,11 @@ def _in_words(track: Track, estimate: estimates.Estimate) -> str:
             return size(int(number)) if number >= 1 << 20 else f"{number / 1024:,.0f} KiB"
         return f"{number:,.0f}" if number >= 100 or number == int(number) else f"{number:.3g}"
 
-    done = " of ".join(amount(each) for each in (track.points[-1][1], track.total) if each is not None)
-    parts = [done if track.unit in ("bytes", "") else f"{done} {track.unit}"]
+    done, unit = track.points[-1][1], "" if track.unit in ("bytes", "") else f" {track.unit}"
+    if track.knows_only_what_is_left:
+        parts = [f"{amount(abs(done))}{unit.removesuffix('s') if done == -1 else unit} to go"]
+    else:
+        parts = [" of ".join(amount(each) for each in (done, track.total) if each is not None) + unit]
     if rate := estimate.rate:
         parts.append(f"{amount(rate)} a second" if rate >= 1 else f"{rough_duration(1 / rate)} each")
         parts[-1] += " and slowing down" if estimate.is_slowing else ""

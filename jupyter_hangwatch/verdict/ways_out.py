@@ -99,6 +99,23 @@ def interrupt_obstacle(cell: ThreadView, way_out: WayOut) -> str:
 
 
 def wait_on_exit(cell: ThreadView) -> str:
+    return _wait_for_executor(cell) or _wait_in_clean_up(cell)
+
+
+def _wait_in_clean_up(cell: ThreadView) -> str:
+    """An interrupt does not end the threads and children for which a `finally` waits."""
+    process = cell.process
+    for frame in cell.stack.user_frames if cell.peers.in_python or process.children.workers else ():
+        if call := syntax.wait_in_clean_up(process.code.code_of(frame), frame.line):
+            quoted = process.code.quote(frame, call.lineno)
+            if call.lineno > frame.line:
+                return f"{quoted} will then wait, with no timeout."
+            if process.evidence.was_interrupted:
+                return f"The cell now waits in its clean-up, at {quoted}."
+    return ""
+
+
+def _wait_for_executor(cell: ThreadView) -> str:
     """Leaving a `with` block of an executor waits for its tasks, which an interrupt does not stop."""
     process, frames = cell.process, cell.stack.frames
     if find(frames, "/concurrent/futures/", "shutdown"):

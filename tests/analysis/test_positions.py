@@ -16,12 +16,14 @@ from jupyter_hangwatch.verdict.progress_line import position
 HELPERS = {"_total": len, "_position": lambda items, item: items.index(item), "_type": lambda x: type(x).__name__}
 
 
-def shown_in_eighth_turn(code, **variables):
-    """The code calls `work()`, which takes a second."""
+def shown_in_eighth_turn(code, unseen=0, **variables):
+    """The code calls `work()`, which takes a second. `unseen` turns come before the first reading."""
     evidence = Evidence(Run(1, code, tid=1), sources={"cell": Source(code, code, 1, running=True)})
 
     def work():
-        nonlocal evidence
+        nonlocal evidence, unseen
+        if (unseen := unseen - 1) >= 0:
+            return
         frame, values, at = Frame("<module>", "cell", sys._getframe(1).f_lineno), {}, evidence.now + 1
         for expression in questions._for_users_frame(code, frame):
             with contextlib.suppress(Exception):
@@ -57,7 +59,23 @@ def test_a_counter_is_counted_from_its_start(before, test, step, shown):
     assert shown_in_eighth_turn(f"{before}\nwhile {test}:\n    work()\n    {step}").startswith(shown)
 
 
-@pytest.mark.parametrize(("start", "shown"), [(0, "7 of 2,010 steps"), (2000, "7 of 10 steps")])
+@pytest.mark.parametrize(
+    ("before", "test", "step", "shown"),
+    [
+        ("heat = 200", "heat > 68", "heat -= 1", "10 of 132 steps"),
+        ("heat = 200", "68 <= heat", "heat -= 1", "10 of 133 steps"),
+        ("heat, floor = 200, 68", "heat > floor", "heat -= 1", "10 of 132 steps"),
+        ("heat = [200].pop()", "heat > 68", "heat -= 1", "122 steps to go, 1 a second, about 2 min"),
+        ("todo = list(range(132))", "todo", "todo.pop()", "122 items to go"),
+        ("todo = list(range(132))\nn = len(todo)", "n > 0", "todo.pop(); n -= 1", "122 steps to go"),
+    ],
+)
+def test_the_first_reading_of_what_remains_is_no_total(before, test, step, shown):
+    code = f"{before}\nwhile {test}:\n    work()\n    {step}"
+    assert shown_in_eighth_turn(code, unseen=3).startswith(shown)
+
+
+@pytest.mark.parametrize(("start", "shown"), [(0, "7 of 2,010 steps"), (2000, "3 steps to go")])
 def test_a_start_in_another_cell_is_told_from_the_values(start, shown):
     assert shown_in_eighth_turn("while year < 2010:\n    work()\n    year += 1", year=start).startswith(shown)
 

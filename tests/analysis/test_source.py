@@ -53,6 +53,39 @@ def test_which_handlers_swallow_an_interrupt(handler, swallows):
     assert bool(syntax.swallowing_handler(f"try:\n    work()\n{handler}", 2)) == swallows
 
 
+@pytest.mark.parametrize(
+    ("ending", "is_called_again", "swallows"),
+    [
+        ("except: return None", True, True),
+        ("except: return None", False, False),
+        ("except: break", True, True),
+        ("except: break", False, False),
+        ("finally: continue", False, True),
+        ("finally: return 1", True, True),
+        ("finally: return 1", False, False),
+        ("finally: close()", True, False),
+    ],
+)
+def test_a_jump_swallows_an_interrupt_if_a_loop_goes_on(ending, is_called_again, swallows):
+    code = f"def poll():\n    while True:\n        try: work()\n        {ending}"
+    assert bool(syntax.swallowing_handler(code, 3, is_called_again)) == swallows
+
+
+@pytest.mark.parametrize(
+    ("ending", "waits"),
+    [
+        ("finally:\n    for t in threads: t.join()", True),
+        ("except KeyboardInterrupt:\n    child.wait()\n    raise", True),
+        ("except OSError:\n    child.wait()", False),
+        ("finally:\n    t.join(5)", False),
+        ("finally:\n    stop.set(); t.join()", False),
+        ("finally:\n    print(', '.join(names))", False),
+    ],
+)
+def test_which_clean_ups_wait_after_an_interrupt(ending, waits):
+    assert bool(syntax.wait_in_clean_up(f"try:\n    work()\n{ending}", 2)) == waits
+
+
 def test_a_handler_does_not_catch_what_is_raised_inside_itself():
     assert syntax.swallowing_handler("try:\n    work()\nexcept:\n    sleep(1)", 4) is None
 

@@ -63,19 +63,19 @@ def _is_even(track: Track) -> bool:
 
 
 def _from_its_start(track: Track) -> Track:
-    """A counter that was too far on, when first seen, to have begun at zero is counted from there."""
+    """A counter that was too far on, when first seen, to have begun at zero only tells what is left."""
     (at, first), last = track.points[0], track.points[-1]
     if not track.has_unknown_start or len(track.points) < 2 or first <= 3 * _rate((at, first), last) * (at + 1):
         return track
-    points = tuple((when, done - first) for when, done in track.points)
-    return replace(track, points=points, total=None if track.total is None else track.total - first)
+    origin = first if track.total is None else track.total
+    points = tuple((when, done - origin) for when, done in track.points)
+    return replace(track, points=points, total=None if track.total is None else 0)
 
 
 def known_tracks(evidence: Evidence) -> list[Track]:
     """Those of the cell's thread, or else of any other. The outermost comes first."""
-    found = [
-        track for track in evidence.tracks if tracking.is_reliable(track) and (track.total or len(track.points) > 2)
-    ]
+    found = [track for track in evidence.tracks if tracking.is_reliable(track)]
+    found = [track for track in found if track.total or track.points[-1][1] < 0 or len(track.points) > 2]
     found = [_from_its_start(track) for track in found if _is_even(track)]
     found = [track for track in found if track.tid == found[0].tid]
     found += filter(None, [evidence.cluster_track])

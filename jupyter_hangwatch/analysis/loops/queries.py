@@ -18,7 +18,7 @@ _RANGES = {"range", "trange", "arange"}
 
 
 class PositionQuery(NamedTuple):
-    """Either `done` or `remaining` is given. With `remaining`, the first reading counts as the total."""
+    """Either `done` or `remaining` is given. With `remaining`, the total is unknown."""
 
     done: str = ""
     total: str = ""
@@ -37,7 +37,7 @@ class PositionQuery(NamedTuple):
 def queries_for(source: str, loop: Loop) -> tuple[PositionQuery, ...]:
     """The best comes first."""
     if isinstance(loop, ast.While):
-        return tuple(filter(None, (_of_test(source, loop, test) for test in structure.conjuncts(loop.test))))
+        return tuple(query for test in structure.conjuncts(loop.test) for query in _of_test(source, loop, test))
     # The body may give the loop's variable another value, which then says nothing about the position.
     reassigned = set(structure.names(getattr(loop, "body", ()), ast.Store))
     query = _of_iteration(loop.target, loop.iter, reassigned)
@@ -72,18 +72,30 @@ def _without(query: PositionQuery, out_of_date: set[str]) -> PositionQuery:
     return query._replace(done=kept(query.done), total=kept(query.total), kind=kept(query.kind))
 
 
-def _of_test(source: str, loop: ast.While, test: ast.expr) -> PositionQuery | None:
+def _of_test(source: str, loop: ast.While, test: ast.expr) -> list[PositionQuery]:
     match test:
         case ast.Compare(low, [ast.Lt() | ast.LtE()], [high]) | ast.Compare(high, [ast.Gt() | ast.GtE()], [low]):
-            if not isinstance(low, ast.Constant):
-                return _of_counter(source, loop, low, high, isinstance(test.ops[0], (ast.LtE, ast.GtE)))
-            remaining = f"({ast.unparse(high)}) - ({ast.unparse(low)})"
-            return PositionQuery(remaining=remaining, unit=_unit(loop, high), pace=counters.pace(loop, high))
+            is_included, changed = isinstance(test.ops[0], (ast.LtE, ast.GtE)), structure.stored([loop])
+            only_high_moves = ast.unparse(high) in changed and changed.isdisjoint(structure.parts(low))
+            if isinstance(low, ast.Constant) or only_high_moves:
+                return _of_countdown(source, loop, high, low, is_included)
+            return [_of_counter(source, loop, low, high, is_included)]
         case ast.Name() | ast.Attribute():
             return _of_test(source, loop, ast.Call(ast.Name("len", ast.Load()), [test], []))
         case ast.Call(ast.Name("len")):
-            return PositionQuery(remaining=ast.unparse(test), pace=counters.pace(loop, test))
-    return None
+            return [PositionQuery(remaining=ast.unparse(test), pace=counters.pace(loop, test))]
+    return []
+
+
+def _of_countdown(
+    source: str, loop: ast.While, counter: ast.expr, bound: ast.expr, is_included: bool
+) -> list[PositionQuery]:
+    to_bound = f" - ({ast.unparse(bound)})" + " + 1" * (is_included and counters.counts_by_one(loop, counter))
+    name, start = ast.unparse(counter), counters.start(source, loop, counter)
+    left = PositionQuery(remaining=f"({name}){to_bound}", unit=_unit(loop, counter), pace=counters.pace(loop, counter))
+    if not start or "len(" in start:  # What it measured may be what the loop empties.
+        return [left]
+    return [left._replace(done=f"({start}) - ({name})", total=f"({start}){to_bound}", remaining=""), left]
 
 
 def _of_counter(source: str, loop: ast.While, counter: ast.expr, bound: ast.expr, is_included: bool) -> PositionQuery:
@@ -106,9 +118,9 @@ def _of_iteration(target: ast.expr, iterable: ast.expr, reassigned: set[str]) ->
     first = parts[0] if parts else target
     item = first.id if isinstance(first, ast.Name) and first.id not in reassigned else "None"
     if not isinstance(iterable, ast.Call):
-        text = ast.unparse(iterable)
+        text, sized = ast.unparse(iterable), _of_same_length(iterable)
         query = PositionQuery(
-            f"_position({text}, {item}{', 0' * bool(parts)})", f"_total({text})", kind=f"_type({text})"
+            f"_position({text}, {item}{', 0' * bool(parts)})", f"_total({sized})", kind=f"_type({sized})"
         )
         is_grouped = f"_type({text}) in ('DataFrameGroupBy', 'SeriesGroupBy')"
         if len(parts) != 2:
@@ -140,6 +152,16 @@ def _of_iteration(target: ast.expr, iterable: ast.expr, reassigned: set[str]) ->
     if name == "reversed" and inner.done and inner.total:
         return inner._replace(done=f"({inner.total}) - 1 - ({inner.done})")
     return PositionQuery(total=inner.total if name == "sorted" else "")
+
+
+def _of_same_length(iterable: ast.expr) -> str:
+    """A column of a DataFrame is made when it is asked for, so it cannot be read. It is as long as the index."""
+    match iterable:
+        case ast.Subscript(owner, ast.Constant(str()) | ast.Name() as key):
+            table, name = ast.unparse(owner), ast.unparse(key)
+            is_column = f"_type({table}) == 'DataFrame' and _type({name}) == 'str'"
+            return f"{table}.index if {is_column} and _type({table}.columns) == 'Index' else {ast.unparse(iterable)}"
+    return ast.unparse(iterable)
 
 
 def _of_method(owner: str, name: str, item: str, is_unpacked: bool) -> PositionQuery:

@@ -39,6 +39,20 @@ def follow_loops(cell: ThreadView, values: Values) -> tuple[LoopState, ...]:
     return tuple(states)
 
 
+def has_next_item(cell: ThreadView, values: Values) -> bool:
+    """Whether a `for` of the cell has gone on to another item. This needs no position."""
+    user_code, earlier = cell.process.code, scopes.by_thread(cell.process.evidence.values).get(cell.tid, [])
+    for each in scopes.running_loops(user_code, scopes.by_thread(values).get(cell.tid, [])):
+        loop = each.loop
+        if isinstance(loop, ast.While) or syntax.endless_iterator(loop.iter, user_code.code_of(each.frame)):
+            return False  # What is inside it may go through the same items for ever.
+        if _counts_attempts(loop):
+            return False
+        if has_changed([each], earlier, structure.heading_names):
+            return True
+    return False
+
+
 def _has_new_reply(scope: Scope, before: Sequence[Scope]) -> bool:
     known = {value.identity for each in before for value in each.values.values()}
     return any(value.text == "Response" and value.identity not in known for value in scope.values.values())
@@ -122,9 +136,13 @@ def _users_lines(user_code: UserCode, of_thread: Sequence[Scope]) -> list[Frame]
 
 
 def _names_of_progress_despite_errors(loop: syntax.Loop) -> list[str]:
+    attempts = structure.heading_names(loop) if _counts_attempts(loop) else []
+    return [name for name in progress_names(loop) if name not in attempts]
+
+
+def _counts_attempts(loop: syntax.Loop) -> bool:
     """A `for` that is left on success only counts the attempts."""
-    is_retry = isinstance(loop, ast.For) and structure.has_way_out(loop) and _is_count(loop.iter)
-    return [name for name in progress_names(loop) if not (is_retry and name in structure.heading_names(loop))]
+    return isinstance(loop, ast.For) and structure.has_way_out(loop) and _is_count(loop.iter)
 
 
 def _is_count(iterable: ast.expr) -> bool:

@@ -69,13 +69,11 @@ def _updated(old: Track | None, candidate: _Candidate, at: float, depth: int) ->
     for query in candidate.queries:
         done, total, remaining = map(number, (query.done, query.total, query.remaining))
         if type(remaining) is int:
-            first = old.total if old and old.points else None
-            total = first if first and first - remaining >= old.points[-1][1] else remaining  # type: ignore[union-attr]
-            done = total - remaining
+            done, total = -remaining, 0
         start = number(query.start) if query.start else None
         if start and done is not None:
             done, total = done - start, None if total is None else total - start
-        if done is None or done < 0 or (total is not None and done > total):
+        if done is None or (done < 0 and not query.remaining) or (total is not None and done > total):
             continue
         unit = _UNITS.get(values[query.kind].text.strip("'"), query.unit) if query.kind in values else query.unit
         is_outermost = not depth and (candidate.is_certain or bool(old and old.is_outermost))

@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import functools
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 Loop = ast.While | ast.For | ast.AsyncFor | ast.comprehension
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _AS_LONG_AS_FIRST_ARGUMENT = {"enumerate", "zip", "reversed", "tqdm", "track"}
 _FINITE = {"range", "trange", "arange", "linspace", "sorted", "list", "tuple", "set", "listdir", "glob", "split"}
 _FINITE |= {"items", "keys", "values", "iterrows", "itertuples", "readlines", "splitlines"}
+_WAITS = {"join", "wait", "result", "communicate", "shutdown"}
+_STOPS = {"set", "stop", "cancel", "terminate", "kill", "send_signal", "put", "put_nowait", "release", "notify_all"}
 _LONGEST_RANGE = 10**11  # Beyond this, a Python loop takes longer than anyone waits.
 
 
@@ -140,9 +142,14 @@ def _suppressed(node: ast.AST) -> list[ast.expr]:
     return [kind for call in calls if isinstance(call, ast.Call) and callee(call) == "suppress" for kind in call.args]
 
 
-def swallowing_handler(code: str, line: int) -> ast.ExceptHandler | ast.With | None:
-    """An `except` or a `suppress` around this line that catches KeyboardInterrupt and carries on."""
+def swallowing_handler(code: str, line: int, is_called_again: bool = False) -> ast.ExceptHandler | ast.stmt | None:
+    """An `except` or a `suppress` around this line, or a jump out of a `finally`, that drops KeyboardInterrupt and
+    carries on. `is_called_again` says that a loop would call the line's function once more."""
     for node in around(code, line):
+        if isinstance(node, ast.Try) and node.finalbody and line < node.finalbody[0].lineno:
+            last = node.finalbody[-1]
+            if isinstance(last, (ast.Continue, ast.Break, ast.Return)) and _carries_on(last, code, is_called_again):
+                return last
         if isinstance(node, (ast.Try, ast.With)) and any(_spans(statement, line) for statement in node.body):
             if isinstance(node, ast.With):
                 # Around a whole loop, it is a way to end that loop with an interrupt.
@@ -150,7 +157,7 @@ def swallowing_handler(code: str, line: int) -> ast.ExceptHandler | ast.With | N
                     return node
                 continue
             handler = next((each for each in node.handlers if _includes_interrupt(each.type)), None)
-            if handler and _carries_on(handler, around(code, line)):
+            if handler and _carries_on(handler.body[-1], code, is_called_again):
                 return handler
     return None
 
@@ -160,12 +167,42 @@ def _only_ends_a_loop(block: ast.With, code: str, line: int) -> bool:
     return isinstance(around(code, line)[0], ast.Module) and bool(starts) and min(starts) > block.lineno
 
 
-def _carries_on(handler: ast.ExceptHandler, enclosing: Sequence[ast.AST]) -> bool:
-    last = handler.body[-1]
+def _carries_on(last: ast.stmt, code: str, is_called_again: bool) -> bool:
+    """Whether the work goes on after the last statement of a handler."""
     if isinstance(last, ast.Return):  # A function may try again by calling itself.
+        enclosing = around(code, last.lineno)
         functions = {node.name for node in enclosing if isinstance(node, _FUNCTIONS)}
-        return any(isinstance(node, ast.Call) and callee(node) in functions for node in ast.walk(handler))
-    return not isinstance(last, (ast.Raise, ast.Break))
+        handlers = [node for node in enclosing if isinstance(node, ast.ExceptHandler)]
+        called = {callee(node) for each in (last, *handlers) for node in ast.walk(each) if isinstance(node, ast.Call)}
+        return is_called_again or not functions.isdisjoint(called)
+    if isinstance(last, ast.Break):
+        return is_called_again or len(loops(code, last.lineno)) > 1
+    return not isinstance(last, ast.Raise)
+
+
+def repeats_its_call(code: str, line: int) -> bool:
+    """Whether a loop goes on after the call on this line. One that tests the result may be told to stop by it."""
+    statements = [node for node in around(code, line) if isinstance(node, ast.stmt)]
+    return bool(loops(code, line)) and not isinstance(statements[-1], (ast.While, ast.If, ast.Return))
+
+
+def wait_in_clean_up(code: str, line: int) -> ast.Call | None:
+    """A wait with no timeout, in a `finally` or an `except` that an interrupt on this line leads to or has led to."""
+    for node in (each for each in reversed(around(code, line)) if isinstance(each, ast.Try)):
+        handlers = [each.body for each in node.handlers if _includes_interrupt(each.type)][:1]
+        for part in (part for block in (*handlers, node.finalbody) for each in block for part in _in_order(each)):
+            if isinstance(part, ast.Assign) or (isinstance(part, ast.Call) and callee(part) in _STOPS):
+                break  # It may tell the other side to stop first.
+            is_wait = isinstance(part, ast.Call) and callee(part) in _WAITS and not (part.args or part.keywords)
+            if isinstance(part, ast.Call) and is_wait and part.lineno >= line:
+                return part
+    return None
+
+
+def _in_order(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _in_order(child)
 
 
 def _includes_interrupt(kinds: ast.expr | None) -> bool:
