@@ -221,6 +221,7 @@ def test_a_rescue_of_each_format_opens(kernel, sandbox, version):
     if version >= 3:
         kernel.run("assert long == [0] * 100_000 and labels.value == 'cat' and column.tolist() == [1, 3]")
         kernel.run("mapped[0, 1] = 5\nassert column[0] == 5")
+        kernel.run("objects[1] = 5\nassert rest[0] == 5 and vars(noted) == {'rate': 1, 'note': 'mine'}")
     if sys.version_info[:2] == (3, 11):
         kernel.run("assert count() == 2")
     else:
