@@ -10,6 +10,7 @@ from jupyter_hangwatch.analysis.inspection.process import ProcessView
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.processes import FileKind, Thread, ThreadState, Wait, WaitKind
 
+_LOOPS_THAT_TRY_AGAIN = ("gloo_tcp_loop", "pt_tcpstore_uv")  # Every rank of `torch.distributed` has them.
 _ON_A_SOCKET = (WaitKind.READ, WaitKind.ACCEPT, WaitKind.CONNECT)
 _RESUMED_AFTER_A_HANDLER = (WaitKind.LOCK, WaitKind.CHILD, WaitKind.FILE_LOCK, WaitKind.OPEN, WaitKind.READ)
 
@@ -28,7 +29,8 @@ def _notices_pause(thread: ThreadView) -> bool:
     # An event loop may have been caught between two of its waits.
     is_event_loop = not thread.runs_cell and find(frames, r"/asyncio/base_events\.py$")
     tries_again = is_event_loop or find(frames[:1], r"/(?:selectors|socket|ssl)\.py$")
-    return not tries_again and thread.tid not in thread.process.internal_tids
+    is_known = thread.tid in thread.process.internal_tids or thread.reading.name in _LOOPS_THAT_TRY_AGAIN
+    return not (tries_again or is_known)
 
 
 def _fails_after_pause(wait: Wait, process: ProcessView) -> bool:

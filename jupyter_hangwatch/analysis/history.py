@@ -47,6 +47,8 @@ _CHART_POINTS = 120
 def add(evidence: Evidence, reading: Reading) -> Evidence:
     """All changes to a run's evidence go through here, so a recorded list of readings replays exactly."""
     match reading:
+        case Sample(rss=0) if evidence.samples and evidence.samples[-1].rss:
+            return evidence  # The process is ending. A large one takes a while to give its memory back.
         case Sample():
             return _add_sample(evidence, reading)
         case Look():

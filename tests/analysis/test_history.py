@@ -32,6 +32,10 @@ def test_an_endless_loop_is_quiet_from_quiet_after_and_never_stalled(seconds):
     assert judge(spin(seconds)).state is (State.QUIET if seconds >= 30 else State.WORKING)
 
 
+def test_a_process_that_is_ending_is_not_taken_to_have_held_no_memory():
+    assert spin(5, lambda at: {"rss": (at < 5) << 30}).samples[-1].rss == 1 << 30
+
+
 def test_the_watcher_rests_only_right_after_a_sign_of_progress():
     assert schedule.rest_after_progress(spin(20, lambda at: {"rss": at << 21}), is_light=True) == 2
     assert schedule.rest_after_progress(spin(20, lambda at: {"rss": min(at, 19) << 21}), is_light=True) == 0
