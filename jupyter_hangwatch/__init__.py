@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from jupyter_hangwatch.integrations.ipython.settings import HangWatch
     from jupyter_hangwatch.integrations.program import Watch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["HangWatch", "__version__", "load_ipython_extension", "unload_ipython_extension", "watch"]
 
 

@@ -44,7 +44,7 @@ def notices_signal(thread: ThreadView) -> bool:
     for reading in _readings(thread):
         wait = reading.wait
         is_resumed = wait and wait.kind in _RESUMED_AFTER_A_HANDLER and not _is_on_socket(wait, thread.process)
-        if reading.state is not ThreadState.RUNNING and not is_resumed and "futex" not in reading.blocked_in:
+        if reading.state is not ThreadState.RUNNING and not is_resumed:
             return True
     return False
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import itertools
 import re
@@ -41,6 +40,8 @@ def by_function(*stacks: Frames) -> dict[str, dict[str, Any]]:
 
 def of_waiting_tasks(stacks: list[Frames]) -> list[Frames]:
     """The stacks of the tasks that the threads' event loops have suspended. Only a forked copy may read these."""
+    import asyncio  # The watcher imports this module too, and has no use for asyncio.
+
     owners = (variables.get("self") for stack in stacks for code, variables in stack if code.co_name == "run_forever")
     loops = {id(owner): owner for owner in owners if isinstance(owner, asyncio.AbstractEventLoop)}
     known = {_fingerprint(*call) for call in stacks[0]}  # The cell's stack goes on into the tasks that it awaits.
