@@ -3,9 +3,13 @@
 from msgspec.structs import replace
 from support import recordings
 from support.cases import CASES
+from support.rig import load
 
 from jupyter_hangwatch.model.report import Link
 from jupyter_hangwatch.model.stacks import Frame, Stack
+from jupyter_hangwatch.snapshot import document
+from jupyter_hangwatch.snapshot.making import masked_snapshot
+from jupyter_hangwatch.snapshot.masking import Masker
 from jupyter_hangwatch.verdict.judge import judge
 from jupyter_hangwatch.views import html
 
@@ -37,3 +41,22 @@ def test_idle_pool_threads_are_one_line():
     stacks = judge(replace(evidence, dumps=(*evidence.dumps[:-1], last))).stacks
     shown = [(each.title, each.status, each.rows) for each in stacks if "ThreadPoolExecutor" in each.title]
     assert shown == [("ThreadPoolExecutor-0_0 and 30 more like it", "idle", ())]
+
+
+def test_a_snapshot_has_the_item_only_if_values_were_asked_for():
+    evidence = evidence_of("last_item_gets_no_answer")
+    for with_values in (False, True):
+        stored = document.evidence_in(masked_snapshot(evidence, Masker(), with_values=with_values))
+        assert any(waiter.arguments for waiter in stored.waits.waiters) == with_values
+
+
+def test_a_secret_argument_is_not_shown(start_kernel):
+    kernel, secret = start_kernel(), "correct-horse-battery"
+    kernel.run(f"{load()}\nimport asyncio, pathlib\npassword = {secret!r}")
+    cell = kernel.start(
+        "async def send(path, word):\n    await asyncio.sleep(0) if str(path) == 'a.csv' else await asyncio.Event().wait()\n"
+        "await asyncio.gather(*(send(pathlib.Path(name), password) for name in ('a.csv', 'b.csv')))"
+    )
+    assert (
+        secret not in cell.report(lambda report: "1 of 2 done; waiting on `path = 'b.csv'`" in report["text"])["text"]
+    )
