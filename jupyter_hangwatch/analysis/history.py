@@ -99,7 +99,7 @@ def add(evidence: Evidence, reading: Reading) -> Evidence:
         case Values():
             return _add_values(evidence, reading)
         case Waits():
-            return replace(evidence, waits=reading)
+            return _add_waits(evidence, reading)
         case Survey():
             return _add_survey(evidence, reading)
         case EndOfTick():
@@ -189,6 +189,12 @@ def _add_values(evidence: Evidence, values: Values) -> Evidence:
         failures=repetition.follow_failures(cell, values, any(not track.may_end_early for track in moved)),
     )
     return _note(evidence, signs)
+
+
+def _add_waits(evidence: Evidence, waits: Waits) -> Evidence:
+    track = tracking.follow_batch(evidence.batch_track, waits, evidence.run.tid)
+    has_advanced = track is not None and tracking.has_just_advanced(track, waits.at)
+    return _note(replace(evidence, waits=waits, batch_track=track), [progress.THREADS] * has_advanced)
 
 
 def _add_survey(evidence: Evidence, survey: Survey) -> Evidence:

@@ -134,7 +134,8 @@ def wants_waits(cell: ThreadView) -> bool:
     """Whether to ask who waits for whom. Other threads may be ever so active, so only the cell's own signs count."""
     evidence = cell.process.evidence
     is_early = evidence.now < evidence.run.soonest_report / 7
-    return not (is_early or cell.is_busy or has_own_recent_progress(evidence) or waiting.is_waiting(cell))
+    is_asleep = waiting.is_waiting(cell) and not cell.stack.awaiting  # A sleeping task may be one of a batch.
+    return not (is_early or cell.is_busy or has_own_recent_progress(evidence) or is_asleep)
 
 
 def values_interval(evidence: Evidence) -> float:

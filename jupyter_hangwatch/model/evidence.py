@@ -185,6 +185,7 @@ class Evidence(Record, frozen=True):
     cluster_track: Track | None = None
     lock_identities: tuple[LockIdentities, ...] = ()  # Each thread's outermost frame comes first.
     waits: Waits = field(default_factory=Waits)
+    batch_track: Track | None = None  # Of the tasks that the cell awaits together.
 
     @property
     def now(self) -> float:

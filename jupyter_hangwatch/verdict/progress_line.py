@@ -19,6 +19,7 @@ from jupyter_hangwatch.model.stacks import Frame
 from jupyter_hangwatch.model.values import Track
 from jupyter_hangwatch.model.words import basename, code, duration, rough_duration, size
 from jupyter_hangwatch.verdict import engine, gpu_remarks, places, shown_values
+from jupyter_hangwatch.verdict.worker_causes import StuckWorker
 
 _RECENT_DUMPS, _MOST_LINES, _MOST_ADVICE = 6, 6, 2
 _MEMORY_HORIZON = 3600.0  # Seconds. Growth that could go on for longer than this is not worth a word.
@@ -32,7 +33,7 @@ def added_to(report: Report, cell: ThreadView) -> Report:
     notes = (*gpu_remarks.remarks(cell), *advice(cell), *_remarks(cell))
     if now - evidence.outputs.get(progress.OWN_BAR, -after) < after and not notes:
         return report  # The cell's own bar says it already.
-    (line, where), (made, words) = places.where(cell), position(evidence)
+    (line, where), (made, words) = places.where(cell), position(evidence, can_end=not _stuck_workers(cell))
     return replace(
         report,
         headline=f"Running for {duration(now)}{_activity(cell)}",
@@ -66,11 +67,12 @@ def _activity(cell: ThreadView) -> str:
     return f", the last {duration(lasted)} {place or 'on this line'}"
 
 
-def position(evidence: Evidence) -> tuple[Progress | None, str]:
+def position(evidence: Evidence, can_end: bool = True) -> tuple[Progress | None, str]:
     """Of the outermost loop whose position is known. The words add the innermost while the outer has no rate yet."""
     if not (tracks := estimates.known_tracks(evidence)):
         return None, ""
     outer, estimate = tracks[0], estimates.estimate(tracks[0], evidence.now)
+    estimate = estimate if can_end else estimate._replace(left=None)
     words = _in_words(outer, estimate)
     if outer is evidence.file_track:
         words = f"{code(basename(outer.key))}: {words}"
@@ -107,9 +109,13 @@ def advice(cell: ThreadView) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.text for each in found if not each.never_ends))[:_MOST_ADVICE]
 
 
+def _stuck_workers(cell: ThreadView) -> list[StuckWorker]:
+    return [each for each in engine.stuck_workers(cell) if each.cause.stalled]
+
+
 def _remarks(cell: ThreadView) -> Iterator[str]:
     evidence, user_code = cell.process.evidence, cell.process.code
-    for worker in [each for each in engine.stuck_workers(cell) if each.cause.stalled][:1]:
+    for worker in _stuck_workers(cell)[:1]:
         yield f"One worker seems stuck while the others go on. {worker.cause.title}. {worker.summary}"
     for task in (evidence.cluster.running if evidence.cluster else ())[:1]:
         if task.seconds and task.seconds >= evidence.run.patience:

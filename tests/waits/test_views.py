@@ -10,7 +10,7 @@ from jupyter_hangwatch.model.stacks import Frame, Stack
 from jupyter_hangwatch.snapshot import document
 from jupyter_hangwatch.snapshot.making import masked_snapshot
 from jupyter_hangwatch.snapshot.masking import Masker
-from jupyter_hangwatch.verdict.judge import judge
+from jupyter_hangwatch.verdict.judge import Detail, judge
 from jupyter_hangwatch.views import html
 
 
@@ -54,9 +54,15 @@ def test_a_secret_argument_is_not_shown(start_kernel):
     kernel, secret = start_kernel(), "correct-horse-battery"
     kernel.run(f"{load()}\nimport asyncio, pathlib\npassword = {secret!r}")
     cell = kernel.start(
-        "async def send(path, word):\n    await asyncio.sleep(0) if str(path) == 'a.csv' else await asyncio.Event().wait()\n"
+        "async def send(path, word):\n"
+        "    await asyncio.sleep(0) if str(path) == 'a.csv' else await asyncio.Event().wait()\n"
         "await asyncio.gather(*(send(pathlib.Path(name), password) for name in ('a.csv', 'b.csv')))"
     )
     assert (
         secret not in cell.report(lambda report: "1 of 2 done; waiting on `path = 'b.csv'`" in report["text"])["text"]
     )
+
+
+def test_no_time_left_is_promised_while_a_worker_is_stuck():
+    report = judge(evidence_of("one_item_is_stuck_while_the_rest_go_on"), detail=Detail.FOR_DISPLAY)
+    assert "a second" in report.position and "left" not in report.position and report.progress.eta is None

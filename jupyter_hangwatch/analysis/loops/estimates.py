@@ -79,4 +79,5 @@ def known_tracks(evidence: Evidence) -> list[Track]:
     found = [_from_its_start(track) for track in found if _is_even(track)]
     found = [track for track in found if track.tid == found[0].tid]
     found += filter(None, [evidence.cluster_track])
+    found += [track for track in [evidence.batch_track] if track and tracking.is_reliable(track)]
     return found or [track for track in [evidence.file_track] if track and tracking.is_reliable(track)]

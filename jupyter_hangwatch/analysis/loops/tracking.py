@@ -14,6 +14,7 @@ from jupyter_hangwatch.analysis.loops.queries import PositionQuery, queries_for
 from jupyter_hangwatch.analysis.source.user_code import UserCode
 from jupyter_hangwatch.model.processes import Look
 from jupyter_hangwatch.model.values import Scope, Track, Values
+from jupyter_hangwatch.model.waits import Waits
 from jupyter_hangwatch.model.workers import Cluster
 
 _MOST_POINTS = 24
@@ -114,6 +115,14 @@ def follow_cluster(old: Track | None, cluster: Cluster, tid: int, at: float) -> 
     # Tasks may be added as others end. What has been done so far still counts then.
     new = Track(cluster.engine, tid, "tasks", cluster.total, ((at, cluster.done),), is_outermost=True)
     return replace(_continued(old and replace(old, total=new.total), new), restarts=0)
+
+
+def follow_batch(old: Track | None, waits: Waits, tid: int) -> Track | None:
+    """`gather` has no frame whose variables could be read, so its position comes with the waits."""
+    batch = next((each.wait for each in waits.waiters if each.id == waits.cell_task), None)
+    if not batch or not batch.total or batch.left is None:
+        return None
+    return _continued(old, Track("batch", tid, "tasks", batch.total, ((waits.at, batch.total - batch.left),), True))
 
 
 def is_reliable(track: Track) -> bool:

@@ -12,6 +12,8 @@ from jupyter_hangwatch.platforms import processes
 from jupyter_hangwatch.platforms.interface import AnyThreadCache
 from jupyter_hangwatch.watcher.observing.target import Target
 
+_POOLS = r"/multiprocess(?:ing)?/pool\.py$|/concurrent/futures/|/joblib/"
+
 
 def take(cell: ThreadView, target: Target, origin: float, threads: AnyThreadCache) -> Survey:
     kernel = Process(target.pid, files=processes.open_files(target.pid))
@@ -21,6 +23,9 @@ def take(cell: ThreadView, target: Target, origin: float, threads: AnyThreadCach
     )
     has_stopped = evidence.now - workers.last_advance(cell) >= evidence.run.soonest_report / 3
     waits_for_workers = has_stopped and find(frames, f"{WORKER_LIBRARIES}|{CLUSTER_LIBRARIES}")
+    # One worker may be stuck while the others keep the results coming.
+    is_long = evidence.now >= evidence.run.soonest_report and not cell.is_busy
+    waits_for_workers = waits_for_workers or (find(frames, _POOLS) if is_long else None)
     children = processes.children(target.pid, origin, threads) if runs_command or waits_for_workers else ()
     children = tuple(child for child in children if target.copies.isdisjoint((child.pid, child.parent)))
     connections = () if cell.is_busy else processes.connections((kernel, *children), target.ports)

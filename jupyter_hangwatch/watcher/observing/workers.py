@@ -1,4 +1,4 @@
-"""Chooses the few workers that are followed as closely as the cell. While the work advances, none is."""
+"""Chooses the few workers that are followed as closely as the cell. While the work advances, only a blocked one is."""
 
 from __future__ import annotations
 
@@ -69,6 +69,11 @@ class _Followed:
         return is_overdue or (is_moving and not has_proof and not is_blocked)
 
 
+def _left_behind(children: list[ChildView]) -> list[ChildView]:
+    """Those that rest on a lock of their own, which an idle worker does not."""
+    return [child for child in children if child.main.waits_for_ever and is_pool_worker(child.reading)]
+
+
 class WorkerReader:
     def __init__(
         self, collector: EvidenceCollector, target: Target, stacks: StackReader, origin: float, follow: Follow
@@ -113,12 +118,14 @@ class WorkerReader:
         self._cluster.read()
         cell = with_children(cell_thread(self._collector.evidence))
         stopped_for, soonest = evidence.now - workers.last_advance(cell), evidence.run.soonest_report
-        children = workers.awaited(cell) if self._stacks.has_py_spy and stopped_for >= soonest / 5 else []
+        children = workers.awaited(cell) if self._stacks.has_py_spy else []
+        is_advancing = stopped_for < soonest / 5
+        children = _left_behind(children) if is_advancing else children
         if children:
             is_troubled = report.visible or any(each.report.visible for each in self._followed.values())
             self._child_stacks.read(children, is_troubled)
             cell = with_children(cell_thread(self._collector.evidence))
-            children = workers.awaited(cell)
+            children = _left_behind(workers.awaited(cell)) if is_advancing else workers.awaited(cell)
             is_silent = evidence.now - evidence.signs.get(progress.OUTPUT, 0.0) >= soonest / 2
             if is_silent and self._collector.is_due("flight", max(soonest / 3, stopped_for / 10)):
                 self._child_stacks.read_flight_recorders(workers.ranks(children))
@@ -126,8 +133,7 @@ class WorkerReader:
             if self._is_stopped:
                 return
             self._release({child.pid: child for child in children}, report)
-            if stopped_for >= soonest / 4:
-                self._choose(children)
+            self._choose(children if stopped_for >= soonest / 4 else _left_behind(children))
         self._publish(children, report, stopped_for)
 
     def _release(self, children: dict[int, ChildView], report: Report) -> None:
