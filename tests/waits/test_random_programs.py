@@ -9,7 +9,7 @@ from support import random_waits
 from support.random_waits import SIGNALS, program
 from support.rig import load
 
-SEEDS = range(60)
+SEEDS = range(100)
 
 
 def check(made, report):
