@@ -12,10 +12,11 @@ from jupyter_hangwatch.analysis import progress, schedule, waiting
 from jupyter_hangwatch.analysis.inspection.thread import ThreadView
 from jupyter_hangwatch.model.evidence import Death, Evidence, Unavailable
 from jupyter_hangwatch.model.primitives import Awaited
-from jupyter_hangwatch.model.report import Cause, Confidence
+from jupyter_hangwatch.model.report import Cause, Confidence, Outlook
 from jupyter_hangwatch.model.words import clip, code
 from jupyter_hangwatch.rules.registry import Ending, Rule, catalogue
 from jupyter_hangwatch.verdict import worker_causes
+from jupyter_hangwatch.waits import deadlines
 from jupyter_hangwatch.waits.chain import chain_of
 
 S = TypeVar("S")
@@ -47,9 +48,18 @@ def diagnose_thread(thread: ThreadView, is_active: bool = False) -> Diagnosis:
             continue
         if worker.holds_up_all:  # What names a worker's fault goes before what only sees that it has stopped.
             causes.insert(len(causes) if worker.cause.rule in general and worker.cause.stalled else 0, worker.cause)
+    causes = [_unless_the_wait_may_end(thread, cause) for cause in causes]
     fallbacks = [rule for rule in rules if rule.is_fallback]
     chosen = _most_probable(evidence, causes) or _most_probable(evidence, _causes(fallbacks, thread, problems))
     return Diagnosis(tuple(chosen), tuple(dict.fromkeys(problems)))
+
+
+def _unless_the_wait_may_end(thread: ThreadView, cause: Cause) -> Cause:
+    """A child that is stuck for good stalls the thread only if the thread will wait for good."""
+    blames_child = cause.stalled and any(child.pid in cause.culprits for child in thread.process.descendants)
+    if not blames_child or not (way := deadlines.way_to_end(thread)):
+        return cause
+    return replace(cause, stalled=False, outlook=Outlook.OPEN, seen=(*cause.seen, way))
 
 
 def _ends(thread: ThreadView) -> list[ThreadView]:

@@ -96,8 +96,11 @@ def _runs_loop(node: Node) -> bool:
 
 
 def _on_shared_lock(thread: ThreadView) -> bool:
-    """multiprocessing's locks can be released by another process too, but only by one of the same family."""
-    wait = thread.wait
+    """multiprocessing's locks can be released by another process too, but only by one of the same family.
+
+    A worker cannot see its parent or the other workers, so its wait is judged from the cell.
+    """
+    wait = thread.wait if thread.process.evidence.run.subject != "the worker" else None
     is_blocked = wait and wait.kind is WaitKind.LOCK and not wait.timed and thread.is_parked
     return bool(is_blocked and find(thread.stack.frames[:1], _SHARED_LOCKS) and not thread.process.children.workers)
 

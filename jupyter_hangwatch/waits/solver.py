@@ -49,7 +49,8 @@ def proved_stuck(graph: Graph) -> set[int]:
         return is_binding(node, edge) and not node.is_task and edge.kind is not Awaited.FREE_WORKER
 
     found = free(graph, is_binding)
-    if any(read.may_cancel for key in found if (read := graph.nodes[key].read)):
+    able = [graph.nodes[key] for key in found]
+    if any((node.read and node.read.may_cancel) or (not node.is_task and node.thread.is_timer) for node in able):
         found = free(graph, despite_cancelling)
     return graph.nodes.keys() - found
 

@@ -63,8 +63,7 @@ def _pipe_edge(thread: ThreadView, own: list[Node], waiting: list[Node]) -> Edge
         runners.append(own[0].thread)
     # A thread that has never read or written anything, such as a heartbeat, is not known to have a part in this.
     users = [each for each in runners if (each.reading.read if is_writing else each.reading.written) != 0]
-    timers = [each for each in runners if all(frame.file.endswith("/threading.py") for frame in each.stack.frames)]
-    helpers = [each.tid for each in (*users, *timers)]
+    helpers = [each.tid for each in runners if each in users or each.is_timer]
     releasers = (*helpers, *(node.id for node in waiting))
     return Edge(Awaited.READER if is_writing else Awaited.INPUT, releasers, is_open=bool(runners), resource=pipe.target)
 
@@ -100,8 +99,12 @@ def is_frozen(child: ChildView) -> bool:
 
 def _waits_on_abandoned_lock(child: ChildView, parent: ThreadView) -> bool:
     """Whether it waits on a lock shared between processes, while nothing that could release the lock will run."""
-    threads = [each.main for each in parent.process.children.workers if each is child or not is_idle(each)]
-    threads += [peer for peer in parent.peers.in_python if peer.stack.user_frames]
+    if child.main.waits_for_ever:
+        return False  # Only its own threads can release that one.
+    at_work = [each for each in parent.process.children.workers if each is child or not is_idle(each)]
+    threads = [each.main for each in at_work]
+    others = (*parent.peers.in_python, *(thread for each in at_work for thread in each.threads[1:]))
+    threads += [each for each in others if each.stack.user_frames or each.is_timer]
     return all(t.wait and t.wait.kind is WaitKind.LOCK and not t.wait.timed and t.is_parked for t in threads)
 
 

@@ -76,6 +76,13 @@ class ThreadView:
         return bool(wait and wait.kind is WaitKind.LOCK and wait.private and not wait.timed and self.is_parked)
 
     @property
+    def is_timer(self) -> bool:
+        """It is a `threading.Timer` that has yet to fire."""
+        frames = self.stack.frames
+        is_timed = bool(frames and self.wait and self.wait.timed)
+        return is_timed and all(frame.library or frame.file.endswith("/threading.py") for frame in frames)
+
+    @property
     def is_in_long_sleep(self) -> bool:
         return self.waits_in(WaitKind.SLEEP) and self.is_parked
 

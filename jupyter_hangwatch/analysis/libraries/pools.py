@@ -16,7 +16,7 @@ ENTRIES = (
     Position(_POOL, "next", PositionQuery("self._index + len(self._unsorted)", "self._length", "tasks")),
     Position(_FUTURES, "as_completed", PositionQuery("total_futures - len(pending)", "total_futures", "tasks")),
     Position(_FUTURES, "wait", PositionQuery("len(fs) - _unfinished(fs)", "len(fs)", "tasks")),
-    Position(_FUTURES, "result_iterator", PositionQuery(remaining="len(fs)", unit="tasks")),
+    Position(_FUTURES, "result_iterator", PositionQuery(remaining="len(fs) + 1", unit="tasks")),
     Position(
         r"/concurrent/futures/thread\.py$", "shutdown", PositionQuery(remaining="len(self._work_queue)", unit="tasks")
     ),
