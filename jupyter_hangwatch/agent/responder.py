@@ -111,9 +111,12 @@ class Responder:
         return any(map(this_process.resume_if_stopped, filter(None, (link.watcher, link.supervisor.pid))))
 
     def send(self, message: ToWatcher) -> None:
+        self._send_packed(pack(message))
+
+    def _send_packed(self, data: bytes) -> None:
         with self._sending:
             if link := self._link:
-                link.send(pack(message))
+                link.send(data)
                 if link.backlog > _MOST_BACKLOG:
                     link.supervisor.kill()
 
@@ -191,8 +194,9 @@ class Responder:
             case DropGpuCopies() if self._host.rescue:
                 self._host.rescue.drop_gpu_copies()
             case Question():
+                # The answer is freed before it is sent. Memory that changes after that counts as the cell's progress.
                 try:
-                    answer = self._host.answer(message)
+                    data = pack(self._host.answer(message))
                 except Exception:  # Threads can end while they are being read. An empty answer still shows a free GIL.
-                    answer = Answer()
-                self.send(answer)
+                    data = pack(Answer())
+                self._send_packed(data)

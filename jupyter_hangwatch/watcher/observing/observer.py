@@ -42,6 +42,7 @@ from jupyter_hangwatch.watcher.observing.target import Target
 from jupyter_hangwatch.watcher.observing.workers import WorkerReader
 
 _LONGEST_REST = 2.0
+_PAGES_OF_A_CARD = 80  # Its updates pass through the kernel's memory, and were seen to change up to 116 pages.
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Observer:
         self._stacks = StackReader(self._collector, shared.kernel, number, origin)
         self._native = NativeReader(self._collector, self._stacks, origin, shared.stale_traces)
         self._workers = WorkerReader(self._collector, shared.kernel, self._stacks, origin, self._follow_worker)
-        self._pages = processes.ChangedPages(run.pid, progress.CHANGED_PAGES)
+        self._pages = processes.ChangedPages(run.pid, progress.CHANGED_PAGES + _PAGES_OF_A_CARD)
         self._threads = processes.ThreadCache()
         self._is_light = False
         self._asked_at = -1.0
@@ -256,7 +257,8 @@ class Observer:
         if is_known or not schedule.wants_memory(evidence) or schedule.is_at_rest(evidence):
             self._pages.reset()
             return None
-        return self._collector.read("memory", self._pages.count)
+        changed = self._collector.read("memory", self._pages.count)
+        return changed and max(0, changed - _PAGES_OF_A_CARD * self._report.visible)
 
     def _look(self) -> None:
         read, target = self._collector.read, self._shared.kernel
