@@ -36,6 +36,7 @@ def save(case, sandbox, values):
     recording = {"case": case.fingerprint, "values": values, "readings": [["Run", ours[0][1]], *(x[2:] for x in ours)]}
     content = json.dumps(recording)
     folders = {sandbox.env.get("LD_LIBRARY_PATH", ""): "/opt/lib", str(sandbox.folder): "/home/user"}
+    folders |= {each: "/opt/venv/lib/python3/site-packages" for each in sys.path if each.endswith("site-packages")}
     folders |= {sys.prefix: "/opt/venv", sys.base_prefix: "/opt/python", str(ROOT): "/src"}
     for real, neutral in folders.items():
         content = content.replace(real, neutral) if len(Path(real).parts) > 2 else content
