@@ -13,7 +13,7 @@ from jupyter_hangwatch.live.paths import Path, UnreadableError
 from jupyter_hangwatch.model.selection import INSTALLED_CODE
 from jupyter_hangwatch.platforms import alarm
 
-_SIGNALS = list(signal.Signals)
+_SIGNALS = [each for each in signal.Signals if each in signal.valid_signals()]  # Windows lists its events too.
 _NOT_THE_USERS = re.compile(rf"{INSTALLED_CODE}|/jupyter_hangwatch/(?:agent|integrations|platforms|recovery)/")
 
 
