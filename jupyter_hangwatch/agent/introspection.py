@@ -25,6 +25,7 @@ from jupyter_hangwatch.live import objects as live
 from jupyter_hangwatch.live.frames import Frame
 from jupyter_hangwatch.live.paths import MISSING, WITHHELD, Path, UnreadableError
 from jupyter_hangwatch.model.messages import Answer, Question
+from jupyter_hangwatch.platforms import alarm
 
 _MOST_READ_THREADS = 6
 _THREADING = "/threading.py"
@@ -55,7 +56,8 @@ def answer(
         "loop_blocked": bool(task and future and has_callback_for(task.get_loop(), future)),
         "lock_file": _lock_file(cell),
         "lock_is_marker": _waits_for_marker(cell),
-        "waking_signals": signal_handlers.waking_signals(),
+        "waking_signals": (signals := signal_handlers.waking_signals()),
+        "has_alarm": bool(alarm.SIGNAL and alarm.SIGNAL.name in signals),
         "sized": _sized(question.names, namespace),
         "exits": worker_exits.exits(),
         "dead_threads": list(thread_deaths.deaths),

@@ -99,6 +99,7 @@ class Inside(Record, frozen=True):
     cluster: ClusterAddress | None = None  # The one that the cell is waiting for.
     collective: Collective | None = None  # The last that this process began, if it is a rank.
     waking_signals: tuple[str, ...] | None = None  # Those that may come, and whose handler could end a wait or a loop.
+    has_alarm: bool = False  # One of those is an alarm that has been set.
 
 
 class Point(Record, frozen=True):

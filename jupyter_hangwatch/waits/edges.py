@@ -51,7 +51,7 @@ def build(process: ProcessView) -> Graph:
     _add_releasers(nodes)
     _pass_timeouts_down(nodes)
     first = nodes[main.tid]
-    if "SIGALRM" in (process.inside.waking_signals or ()) and first.edge and first.edge.kind is not Awaited.MUTEX:
+    if process.inside.has_alarm and first.edge and first.edge.kind is not Awaited.MUTEX:
         # The alarm's handler runs on this thread, and can end even a wait that no other thread could.
         first.edge = replace(first.edge, has_timeout=first.edge.has_timeout or not first.edge.is_open)
     system.add_edges(nodes)
