@@ -31,6 +31,7 @@ def answer(expressions, depth=1, namespace=None):
 
 def read(*expressions):
     scopes = answer(expressions, depth=2).values["scopes"]
+    scopes = [scope for scope in scopes if scope["tid"] == threading.get_native_id()]
     return {name: value["text"] for scope in scopes for name, value in scope["values"].items()}
 
 

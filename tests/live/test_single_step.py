@@ -12,6 +12,7 @@ from itertools import chain
 
 import numpy as np
 import pytest
+from support.rig import run_on_a_new_loop
 
 from jupyter_hangwatch.agent.tasks import CellTasks
 from jupyter_hangwatch.agent.values import helpers, objects, positions
@@ -128,7 +129,7 @@ def test_the_chain_of_a_task_goes_through_gather_and_wait():
         return names, tasks.chain[-2].variables(["page"]), tasks.count_others()
 
     # The first by name is followed. The task of `main` counts among the others.
-    names, variables, others = asyncio.run(main())
+    names, variables, others = run_on_a_new_loop(main())
     assert (names, variables, others) == (["cell", "crawl", "wait", "_wait", "fetch", "wait"], {"page": 1}, 3)
 
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support.rig import wait_until
+from support.rig import run_on_a_new_loop, wait_until
 
 from jupyter_hangwatch.agent import awaited
 
@@ -24,7 +24,7 @@ def test_no_task_is_compared_with_all_the_others():
         assert awaited.futures_below(asyncio.gather(*futures)) == set(futures)
         return Counted.comparisons
 
-    assert asyncio.run(count()) < 5000
+    assert run_on_a_new_loop(count()) < 5000
 
 
 @pytest.mark.parametrize("each", ["asyncio.sleep(1000)", "asyncio.wait([asyncio.Future()])"])

@@ -1,5 +1,6 @@
 """A real kernel in a scratch folder, and what a front end sees of it."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -43,6 +45,12 @@ def wait_until(condition, what="the condition"):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.05)
     return result
+
+
+def run_on_a_new_loop(coroutine):
+    """`asyncio.run` fails in the worker that has the browser, because Playwright keeps a loop running on its thread."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()
 
 
 class Sandbox:

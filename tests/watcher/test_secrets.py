@@ -12,7 +12,10 @@ from support import recordings
 from support.cases import CASES
 from support.rig import ROOT
 
+from jupyter_hangwatch.model.evidence import Evidence, Run
 from jupyter_hangwatch.model.report import Cause, LineTime, Place, Report, Row, ShownStack, State, WorkerRow
+from jupyter_hangwatch.model.stacks import Frame
+from jupyter_hangwatch.model.values import HANDLED, Scope, Value, ValueKind, Values
 from jupyter_hangwatch.model.words import clip, tail
 from jupyter_hangwatch.watcher.observing.secrets import Secrets
 
@@ -131,6 +134,13 @@ def test_a_line_that_only_names_a_secret_is_shown(line):
 )
 def test_a_password_in_the_text_for_a_database_is_masked(line):
     assert knowing(line).text(f"`{line}`") == f"`{line}`".replace(PASSWORD, "REDACTED")
+
+
+def test_an_error_that_quotes_a_file_is_masked_though_no_variable_holds_it():
+    secrets, error = knowing("int(open('a.txt').read())"), f"ValueError: invalid literal for int(): '{PASSWORD}'"
+    scope = Scope(1, Frame("<module>"), {HANDLED: Value(error, ValueKind.ERROR)})
+    secrets.note_values_in(Evidence(Run(1, "", 1), values=Values(0.0, (scope,))))
+    assert secrets.text(error) == error.replace(PASSWORD, "REDACTED")
 
 
 def test_the_environment_gives_its_secrets_and_keeps_its_names():

@@ -76,9 +76,10 @@ class Sources:
         return any(name in each.words and name in each.variables for each in self.facts.values())
 
     @functools.cached_property
-    def asks_for_a_secret(self) -> bool:
-        """Whether some call, such as `getpass()`, returns one."""
-        return any(self.origins.of(call) is Origin.SECRET for each in self._parsed for call in each.flows.calls)
+    def most_private_call(self) -> Origin:
+        """SECRET if the code calls something like `getpass()`, and OUTSIDE if it only reads a file or the like."""
+        calls = (call for each in self._parsed for call in each.flows.calls)
+        return max(map(self.origins.of, calls), default=Origin.UNKNOWN)
 
     @functools.cached_property
     def private(self) -> dict[str, Origin]:

@@ -11,26 +11,27 @@ from collections.abc import Iterator
 from jupyter_hangwatch.model.evidence import Evidence
 from jupyter_hangwatch.model.values import ValueKind
 from jupyter_hangwatch.verdict.masking import shapes
+from jupyter_hangwatch.verdict.masking.origins import Origin
 from jupyter_hangwatch.verdict.masking.sources import Sources
 
 _BETWEEN_WORDS = re.compile(r"""[\s"'`,;=()\[\]{}<>]+|(?<=\w)[:.](?=\s|$)""")
 
 
 def suspect_words(evidence: Evidence, sources: Sources) -> set[str]:
-    texts = list(_passed_on(evidence)) if sources.asks_for_a_secret else []
-    if (death := evidence.death) and (sources.asks_for_a_secret or sources.private):
-        texts += [death.stdout, death.stderr]
+    texts = list(_errors(evidence)) if sources.most_private_call or sources.private else []
+    if sources.most_private_call is Origin.SECRET:
+        texts += [evidence.stderr, *(child.command for look in evidence.looks[-1:] for child in look.children)]
     words = {word for text in texts for word in _BETWEEN_WORDS.split(text)}
     words |= {part for word in words if "/" not in word for part in re.split("[:@]", word)}
     return {word for word in words if shapes.could_be_credential(word) and word not in sources}
 
 
-def _passed_on(evidence: Evidence) -> Iterator[str]:
-    """The texts into which a program puts its values: errors, error output and command lines."""
-    yield evidence.stderr
+def _errors(evidence: Evidence) -> Iterator[str]:
+    """They often quote the value that was refused. A dead kernel's last output counts as one."""
+    if death := evidence.death:
+        yield from (death.stdout, death.stderr)
     yield from (failure.text for failure in evidence.failures)
     yield from (thread.error for thread in evidence.inside.dead_threads)
-    yield from (child.command for look in evidence.looks[-1:] for child in look.children)
     if values := evidence.values:
         yield from values.failed_tasks
         shown = (value for scope in values.scopes for value in scope.values.values())
