@@ -19,7 +19,7 @@ from jupyter_hangwatch.live import frames, slots
 from jupyter_hangwatch.live import objects as live
 from jupyter_hangwatch.live.frames import Frame
 from jupyter_hangwatch.live.objects import Live, stored_in
-from jupyter_hangwatch.live.paths import Path, UnreadableError, has_identity, identities, lacks_type, same
+from jupyter_hangwatch.live.paths import Path, UnreadableError, has_identity, identities, lacks_type, prepared, same
 
 CHUNK = 1000  # Objects that are read in one step, which keeps the GIL for a few milliseconds.
 _MOST_CHILDREN = 10_000  # Of a `gather`.
@@ -84,7 +84,7 @@ class CellTasks:
         for each in live.by_kind(candidates):
             if live.is_a(each, "_asyncio", "Task") or live.is_a(each, "asyncio", "Task"):
                 tasks = functools.reduce(Path.unless, (live.computed(each.kind, f, True) for f in _FIELDS), each.path)
-                tasks = tasks.where(lambda p: stored_in(p, "_state").call("PENDING".__eq__).call(operator.is_, True))
+                tasks = tasks.where(is_pending)
                 tasks = tasks.where(lambda p: stored_in(p, "_loop").call(operator.is_, self._loop))
                 yield each, tasks.where(lambda p: is_new(p).call(operator.not_))
 
@@ -120,6 +120,11 @@ def _all_tasks(loop: asyncio.AbstractEventLoop) -> Path:
     if registry().data or _asyncio.Task.__subclasses__():
         raise UnreadableError("a task may be of the user's class")
     return Path.returned_by(_asyncio.all_tasks, loop).flat()
+
+
+@prepared
+def is_pending(futures: Path) -> Path:
+    return stored_in(futures, "_state").call("PENDING".__eq__).call(operator.is_, True)
 
 
 def awaited_runners(runners: Path) -> Path:

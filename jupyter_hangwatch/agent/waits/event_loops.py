@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
-from jupyter_hangwatch.agent.tasks import CHUNK, awaited_runners, registry
+from jupyter_hangwatch.agent.tasks import CHUNK, awaited_runners, is_pending, registry
 from jupyter_hangwatch.agent.waits.futures import is_task, items_of, readable
 from jupyter_hangwatch.live import frames
 from jupyter_hangwatch.live import objects as live
@@ -54,7 +54,7 @@ def list_tasks(loops: dict[int, tuple[int, Live]]) -> Generator[None, None, List
         alive = Path.over(chunk).call(weakref.ref.__call__)
         by_identity = dict(zip(identities(alive).read(), chunk, strict=True))
         for tasks in filter(is_task, live.by_kind(alive)):
-            pending = readable(tasks, "_state", "_loop", "_coro").where(_is_pending)
+            pending = readable(tasks, "_state", "_loop", "_coro").where(is_pending)
             for key, loop, names in pending.rows(identities, lambda p: identities(stored_in(p, "_loop")), _coroutines):
                 if loop in loops and key in by_identity:
                     found.references[key], found.threads[key] = by_identity[key], loops[loop][0]
@@ -70,11 +70,6 @@ def _references(loops: Iterable[Live]) -> list[Any]:
         return []
     paths = (loop.path.call(_asyncio.all_tasks).flat().slice(0, _MOST_REFERENCES) for loop in loops)
     return [reference for path in paths for reference in path.call(weakref.ref).take_out()]
-
-
-@prepared
-def _is_pending(futures: Path) -> Path:
-    return stored_in(futures, "_state").call("PENDING".__eq__).call(operator.is_, True)
 
 
 def _is_suspended(coroutines: Path) -> Path:
@@ -115,7 +110,7 @@ def frames_of_task(task: Live) -> list[Frame]:
 
 def still_pending(futures: list[Any]) -> list[bool]:
     """Whether each of these weak references leads to a future that has not ended, all at one moment."""
-    return _is_pending(Path.over(futures).call(weakref.ref.__call__)).read()
+    return is_pending(Path.over(futures).call(weakref.ref.__call__)).read()
 
 
 def timed_out(loop: Live) -> Generator[None, None, set[int] | None]:
